@@ -1,7 +1,7 @@
 """The interface of a model: parameters to cross sections, by nuclide and reaction."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from bmcfit.arrays import Array
 from bmcfit.deck.variables import Quantity
@@ -21,6 +21,24 @@ class Reaction(NamedTuple):
     nuclide: str
     name: str
     """total, elastic, capture, fission, inelastic, or inelastic_1, inelastic_2, ... by level."""
+
+
+class Bins(NamedTuple):
+    """Flat averages of one cross section, each from `low` to `high` in eV."""
+
+    reaction: Reaction
+    low: Array
+    high: Array
+
+
+class Scatter(Protocol):
+    """How the true averages over bins scatter about the model's, which hold for many resonances."""
+
+    def covariance(self, bins: Sequence[Bins]) -> Array:
+        """(n, n) in b², over all these bins in order. They may overlap or repeat."""
+
+    def within(self, reactions: Sequence[Reaction], low: Array, high: Array) -> Array:
+        """(N, r, r) in b²: between r reactions, for each of N bins by itself."""
 
 
 class NextTerm(NamedTuple):
@@ -55,6 +73,8 @@ class Model:
     """Whether it is code that the deck names, which runs only with the user's permission."""
     emulate = False
     """Whether solvers work on an emulator of that code."""
+    has_scatter = False
+    """Whether the deck asks for `scatter`."""
 
     def __init__(self, masses: Mapping[str, float]) -> None:
         self.masses = masses
@@ -116,6 +136,10 @@ class Model:
     def with_next_term(self, nuclides: Collection[str]) -> NextTerm | None:
         """The model with these nuclides' first omitted term, if it is a series that is cut off."""
         return None
+
+    def scatter(self, reactions: Collection[Reaction], values: Mapping[str, float]) -> Scatter:
+        """The scatter of these reactions, where `values` holds all that the deck declares."""
+        raise NotImplementedError
 
     def nucleus(self, nuclide: str) -> "Nucleus":
         """The nuclide's average resonance structure, which an ENDF-6 export needs."""

@@ -19,21 +19,40 @@ def compound_quantities(
     for reaction in reactions:
         _check_reaction(nucleus, reaction)
     width = Quantity("eV", positive=True)
-    quantities = {"D0": width, "Gg0": width}
-    optional = COMPOUND_KEYS | ({"Gg1": width} if nucleus.max_l > 0 else {})
+    optional = {"Gg1": width} if nucleus.max_l > 0 else {}
     for state in nucleus.fission:
         optional |= {fission_name(key, state): kind for key, kind in FISSION_KEYS.items()}
-    quantities |= {name: kind for name, kind in optional.items() if nucleus.has(name, declared)}
-    defaults = constant_defaults(nucleus)
-    for name in ("binding_energy", "pairing_energy", "gamma_exponent"):
-        if name in nucleus.given:
-            continue
-        if name not in defaults and name not in quantities:
+    who_needs = f"partial cross sections of {nucleus.name} need"
+    quantities = {"D0": width, "Gg0": width} | _spacing_quantities(nucleus, declared, who_needs)
+    quantities["gamma_exponent"] = COMPOUND_KEYS["gamma_exponent"]
+    return quantities | {key: kind for key, kind in optional.items() if nucleus.has(key, declared)}
+
+
+def scatter_quantities(nucleus: Nucleus, declared: Collection[str]) -> dict[str, Quantity]:
+    """What the resonance scatter of the total depends on, besides what the total does."""
+    who_needs = f"the resonance_scatter of {nucleus.name} needs"
+    if not nucleus.has("D0", declared):
+        raise InputError(
+            f"{who_needs} its s-wave level spacing: add {nucleus.prefix}D0, in eV, under parameters"
+        )
+    return _spacing_quantities(nucleus, declared, who_needs)
+
+
+def _spacing_quantities(
+    nucleus: Nucleus, declared: Collection[str], who_needs: str
+) -> dict[str, Quantity]:
+    """What the level spacings depend on."""
+    quantities, defaults = {"D0": Quantity("eV", positive=True)}, constant_defaults(nucleus)
+    for name in ("binding_energy", "pairing_energy"):
+        if name not in defaults and not nucleus.has(name, declared):
             raise InputError(
-                f"partial cross sections of {nucleus.name} need the compound nucleus's {name} "
-                "under model; only a target from the mass table, such as U-238, has a default"
+                f"{who_needs} the compound nucleus's {name} under model; "
+                "only a target from the mass table, such as U-238, has a default"
             )
-        quantities[name] = COMPOUND_KEYS[name]._replace(default=defaults.get(name))
+        default = None if name in nucleus.given else defaults.get(name)
+        quantities[name] = COMPOUND_KEYS[name]._replace(default=default)
+    if nucleus.has("level_density", declared):
+        quantities["level_density"] = COMPOUND_KEYS["level_density"]
     return quantities
 
 

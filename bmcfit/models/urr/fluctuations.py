@@ -23,7 +23,7 @@ WEIGHTS = _STEP * NODES * (1 + np.exp(-_Y))
 # With `_outer`, these give f = t × slope + 1, and ln(w exp(−t × rate)).
 _AFFINE = np.stack([NODES, np.ones_like(NODES)], axis=1)
 _DECAY = np.stack([-NODES, np.log(WEIGHTS)], axis=1)
-_NEGLIGIBLE = 27.0
+NEGLIGIBLE = 27.0
 """Nodes are left out where τ T_γ is above this in every cell."""
 _LOG_FLOOR = -150.0
 """For ln F, since exp is slow where it underflows, and so are products of its results."""
@@ -55,7 +55,7 @@ class Integral:
         self._channel_step = self._step.take(layout.cell, axis=0)
         rate = np.where(capture >= 0, capture * self._step, np.nan)
         slowest = np.fmin.reduce(rate, axis=None, initial=1.0)
-        self._count = int(NODES.searchsorted(_NEGLIGIBLE / max(slowest, 1e-300)))
+        self._count = int(NODES.searchsorted(NEGLIGIBLE / max(slowest, 1e-300)))
         self._fill(rate, 2 * per_dof * self._channel_step)
         self._entering = self._weighted_entrances.sum(axis=0)
         self._leaving = np.zeros_like(transmission)

@@ -8,7 +8,7 @@ from bmcfit.arrays import Array, IntArray
 from bmcfit.deck.variables import Quantity
 from bmcfit.errors import InputError
 from bmcfit.inference.problem import Stage
-from bmcfit.models.base import OMITTED_SHARE, Model, NextTerm, Reaction
+from bmcfit.models.base import OMITTED_SHARE, Model, NextTerm, Reaction, Scatter
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.kernels import KernelSum, Part
 from bmcfit.models.urr.nucleus import COMPOUND_KEYS, FISSION_KEYS, Nucleus, fission_name
@@ -31,7 +31,8 @@ class UrrModel(Model):
 
     smooth = True
 
-    def __init__(self, nuclei: Sequence[Nucleus]) -> None:
+    def __init__(self, nuclei: Sequence[Nucleus], has_scatter: bool = False) -> None:
+        self.has_scatter = has_scatter
         self.nuclei = {nucleus.name: nucleus for nucleus in nuclei}
         super().__init__({name: nucleus.target.awr for name, nucleus in self.nuclei.items()})
 
@@ -48,6 +49,10 @@ class UrrModel(Model):
                 from bmcfit.models.urr.compound import compound_quantities
 
                 quantities |= compound_quantities(nucleus, partials, declared)
+            elif self.has_scatter:
+                from bmcfit.models.urr.compound import scatter_quantities
+
+                quantities |= scatter_quantities(nucleus, declared)
             for name, kind in quantities.items():
                 source = nucleus.source(name)
                 if isinstance(source, str) and named.setdefault(source, kind).unit != kind.unit:
@@ -60,11 +65,12 @@ class UrrModel(Model):
         used = []
         units = {name: kind.unit for name, kind in COMPOUND_KEYS.items()} | {"radius": "fm"}
         for nucleus, names in self._by_nucleus(reactions):
-            inputs, prefix = bind(nucleus, names, values, {}), nucleus.prefix
+            inputs, prefix = bind(nucleus, names, values, {}, self.has_scatter), nucleus.prefix
+            unused = ("gamma_exponent",) if names == ["total"] else ()
             used += [
                 f"{prefix}{name} = {value:.7g} {units.get(name, '')}".rstrip()
                 for name, value in inputs.defaults.items()
-                if name not in inputs
+                if name not in inputs and name not in unused
             ]
             if names != ["total"] and nucleus.max_l > 0 and "Gg1" not in inputs:
                 used.append(f"{prefix}Gg1 = {prefix}Gg0")
@@ -114,6 +120,15 @@ class UrrModel(Model):
             parts += _parts(bind(nucleus, names, fixed, free), own, flat)
         return KernelSum(parts, len(flat))
 
+    def scatter(self, reactions: Collection[Reaction], values: Mapping[str, float]) -> Scatter:
+        from bmcfit.models.urr.scatter import ResonanceScatter
+
+        inputs = {
+            nucleus.name: bind(nucleus, names, values, {}, has_scatter=True)
+            for nucleus, names in self._by_nucleus(reactions)
+        }
+        return ResonanceScatter(inputs, {r.nuclide for r in reactions if r.name != "total"})
+
     def _by_nucleus(self, reactions: Collection[Reaction]) -> Iterator[tuple[Nucleus, list[str]]]:
         for nuclide in dict.fromkeys(reaction.nuclide for reaction in reactions):
             names = (reaction.name for reaction in reactions if reaction.nuclide == nuclide)
@@ -121,11 +136,15 @@ class UrrModel(Model):
 
 
 def bind(
-    nucleus: Nucleus, reactions: list[str], fixed: Mapping[str, float], free: Mapping[str, float]
+    nucleus: Nucleus,
+    reactions: list[str],
+    fixed: Mapping[str, float],
+    free: Mapping[str, float],
+    has_scatter: bool = False,
 ) -> Inputs:
     """The nuclide's quantities, with the defaults that these reactions need."""
     inputs = Inputs(nucleus, fixed, free)
-    if reactions != ["total"]:
+    if has_scatter or reactions != ["total"]:
         from bmcfit.models.urr.compound import add_defaults
 
         add_defaults(inputs)

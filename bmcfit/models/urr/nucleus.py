@@ -57,11 +57,13 @@ class Nucleus(NamedTuple):
 
     @property
     def ground(self) -> SpinParity:
+        return self.require_spin("partial cross sections need")
+
+    def require_spin(self, who_needs: str) -> SpinParity:
         if self.target.ground is None:
             raise InputError(
-                f"the spin and parity of {self.name} are not firmly known, and partial cross "
-                "sections need them: add spin_parity to the target, as in "
-                "target: {name: Pa-232, spin_parity: 2-}"
+                f"the spin and parity of {self.name} are not firmly known, and {who_needs} them: "
+                "add spin_parity to the target, as in target: {name: Pa-232, spin_parity: 2-}"
             )
         return self.target.ground
 

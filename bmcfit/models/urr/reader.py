@@ -17,6 +17,7 @@ from bmcfit.models.urr.nucleus import (
     fission_name,
 )
 
+MODEL_KEYS = ("type", "nuclides", "resonance_scatter")
 NUCLEUS_KEYS = ("target", "max_l", "levels", "fission", *COMPOUND_KEYS)
 MAX_LEVELS = 40
 """As many as ENDF-6 can hold."""
@@ -27,19 +28,29 @@ _MOST_MEV = 20
 
 
 def read_urr(node: Node, sources: Sources) -> UrrModel:
+    nuclei = _read_nuclei(node)
+    has_scatter = "resonance_scatter" in node and node["resonance_scatter"].boolean()
+    if has_scatter:
+        with node["resonance_scatter"].blame():
+            for nucleus in nuclei:
+                nucleus.require_spin("resonance_scatter needs")
+    return UrrModel(nuclei, has_scatter)
+
+
+def _read_nuclei(node: Node) -> list[Nucleus]:
     if "nuclides" not in node:
-        return UrrModel([_read_nucleus(node.mapping(("type", "nuclides", *NUCLEUS_KEYS)))])
+        return [_read_nucleus(node.mapping((*MODEL_KEYS, *NUCLEUS_KEYS)))]
     for key in NUCLEUS_KEYS:
         if key in node:
             raise node[key].key_error(f"with nuclides, '{key}' belongs under each nuclide")
-    entries = node.mapping(("type", "nuclides"))["nuclides"].entries()
+    entries = node.mapping(MODEL_KEYS)["nuclides"].entries()
     if not entries:
         raise node["nuclides"].error("expected at least one nuclide")
     nuclei = []
     for name, entry in entries.items():
         entry.mapping(NUCLEUS_KEYS).default("target", name)
         nuclei.append(_read_nucleus(entry)._replace(name=name, prefix=f"{name}."))
-    return UrrModel(nuclei)
+    return nuclei
 
 
 def _read_nucleus(node: Node) -> Nucleus:

@@ -1,0 +1,152 @@
+"""The sizes of one nuclide's fluctuations against energy, tabulated between its thresholds.
+
+V = Σ_states Cov(X, Y*)/D, in b²·eV, is the covariance of the resonances' areas in one eV. It is
+kept as amplitudes A with V = A A†, since A(E) A†(E′) is a covariance between any two energies, and
+no mean of V(E) and V(E′) need be one.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array, ComplexArray, relative
+from bmcfit.models.urr.areas import Areas, area_names, resonance_areas
+from bmcfit.models.urr.inputs import Inputs
+
+THERMAL_ENERGY = 8.617333e-5 * 300
+"""kT at 300 K, in eV."""
+_STEP = 0.15
+"""Between nodes, in ln √E. Cubics through them hold the variances of U-238 and Au-197 to 2e-4."""
+_THRESHOLD_SCALE = 0.01
+"""Nodes are even in √(E − threshold) up to this share of the threshold, and then in its log."""
+_MOST_TURN = 0.2
+"""Radians from node to node: a faster phase could not be interpolated."""
+
+
+class Lengths(NamedTuple):
+    """What sets the scales of energy over which cross sections fluctuate."""
+
+    resonance: Array
+    """The equivalent width of a broadened resonance, in eV: V over the variance at one energy."""
+    repulsion: Array
+    """ε₀² = (0.113 D)² + (1.06 Δ)² in eV², for the Doppler width Δ."""
+    spacing_integral: Array
+    """∫ D dE in eV², from any start."""
+
+
+class Amplitudes:
+    """A and M = ⟨X⟩ of one nuclide's reactions, from `low` to `high` in eV."""
+
+    def __init__(self, inputs: Inputs, partials: bool, low: float, high: float) -> None:
+        self._names = area_names(inputs, partials)
+        opening = sorted({t for t in inputs.nucleus.thresholds if t > 0 and partials})
+        self.thresholds = np.array([0.0, *opening])
+        ends = [low, *(t for t in opening if low < t < high), high]
+        segments = [self._nodes(start, end) for start, end in pairwise(ends)]
+        self._energies = np.concatenate(segments)
+        self._ends = np.array(ends)
+        self._counts = np.array([len(nodes) for nodes in segments])
+
+        # One segment at a time, since the areas of forty levels take much memory.
+        found = [resonance_areas(inputs, nodes, partials) for nodes in segments]
+        densities = [(each.covariance / each.spacing[..., None, None]).sum(0) for each in found]
+        self._amplitude = _factorise(np.concatenate(densities))
+        self._mean = np.concatenate([each.mean.transpose(1, 2, 0) for each in found])
+        doppler = [np.sqrt(4 * THERMAL_ENERGY * e / inputs.nucleus.target.awr) for e in segments]
+        width, spacing = np.concatenate([*map(_scales, found, doppler)], axis=1)
+        steps = np.diff(self._energies, prepend=low)
+        repulsion = (0.113 * spacing) ** 2 + (1.06 * np.concatenate(doppler)) ** 2
+        self._lengths = Lengths(width, repulsion, np.cumsum(spacing * steps))
+
+    def lengths(self, energies: Array) -> Lengths:
+        return Lengths(*(np.interp(energies, self._energies, each) for each in self._lengths))
+
+    def __call__(self, names: Sequence[str], energies: Array) -> tuple[ComplexArray, ComplexArray]:
+        """A (K, r, p) in b √eV and M (K, r, states) in b·eV, of r reactions at K energies."""
+        shares = np.array([self._shares(name) for name in names])
+        table = shares @ np.concatenate([self._amplitude, self._mean], axis=2)
+        values = self._interpolation(energies) @ table.reshape(len(table), -1).view(float)
+        both = values.view(complex).reshape(len(energies), *table.shape[1:])
+        return both[..., : len(self._names)], both[..., len(self._names) :]
+
+    def _shares(self, reaction: str) -> list[float]:
+        """How much of each area belongs to the reaction."""
+        if reaction == "elastic":
+            return [1.0 if name == "total" else -1.0 for name in self._names]
+        return [float(reaction in (name, name.partition("_")[0])) for name in self._names]
+
+    def _variable(self, threshold: Array, energies: Array) -> Array:
+        """What the areas are smooth in, above this threshold or above zero."""
+        return np.arcsinh(np.sqrt((energies - threshold) / _scale(threshold)))
+
+    def _below(self, energies: Array) -> Array:
+        return self.thresholds[self.thresholds.searchsorted(energies, side="right") - 1]
+
+    def _nodes(self, start: float, end: float) -> Array:
+        """The middles of equal steps in the variable, so that none is on a threshold."""
+        threshold = self._below(np.array(start))
+        first, last = self._variable(threshold, np.array([start, end]))
+        count = max(4, int(np.ceil((last - first) / _STEP)))
+        variable = first + (last - first) * (np.arange(count) + 0.5) / count
+        nodes: Array = threshold + _scale(threshold) * np.sinh(variable) ** 2
+        return nodes
+
+    def _interpolation(self, energies: Array) -> Array:
+        """(K, nodes): Lagrange's weights for the four nearest nodes of each energy's segment."""
+        ends, energies = self._ends, energies.clip(self._ends[0], self._ends[-1])
+        segment = ends[1:-1].searchsorted(energies)
+        thresholds = self._below(ends[:-1])
+        first, last = (self._variable(thresholds, e)[segment] for e in (ends[:-1], ends[1:]))
+        count = self._counts[segment]
+        place = (self._variable(thresholds[segment], energies) - first) / (last - first)
+        place = place * count - 0.5
+        start = np.clip(place.astype(int) - 1, 0, count - 4)
+        a, b, c, d = (place - start - node for node in range(4))
+        cubic = np.stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6], axis=1)
+        start += (self._counts.cumsum() - self._counts)[segment]
+        weights = np.zeros((len(energies), len(self._energies)))
+        np.put_along_axis(weights, start[:, None] + np.arange(4), cubic, axis=1)
+        return weights
+
+
+def _scale(threshold: Array) -> Array:
+    """In eV. Above zero it is far below any energy, which makes the variable ln √E."""
+    return np.maximum(_THRESHOLD_SCALE * threshold, 1e-6)
+
+
+def _factorise(density: ComplexArray) -> ComplexArray:
+    """A (K, p, p) with A A† = V, by Cholesky's method. Only the total's row is complex."""
+    amplitude, partial = np.zeros_like(density), density[:, :-1, :-1].real
+    std = np.sqrt(np.diagonal(partial, axis1=1, axis2=2).clip(0))
+    inverse = relative(np.ones_like(std), std)
+    correlation = partial * inverse[:, :, None] * inverse[:, None]
+    # The diagonal serves closed channels too, and its excess covers the quadrature's error.
+    correlation[:, np.eye(std.shape[1], dtype=bool)] = 1 + 1e-6
+    lower = np.linalg.cholesky(correlation)
+    amplitude[:, :-1, :-1] = std[..., None] * lower
+    shared = np.linalg.solve(lower, (density[:, -1, :-1] * inverse)[..., None])[..., 0]
+    own = np.sqrt((density[:, -1, -1].real - (np.abs(shared) ** 2).sum(axis=1)).clip(0))
+    # The phase of the total's own part is free. It turns against that of the part which it shares,
+    # so that A(E) A†(E′) is real for the total nearby, as V is.
+    drift = (shared[1:] * shared[:-1].conj()).sum(axis=1).imag
+    turn = np.arcsin(relative(-drift, own[1:] * own[:-1]).clip(-_MOST_TURN, _MOST_TURN))
+    amplitude[:, -1, :-1] = shared
+    amplitude[:, -1, -1] = own * np.exp(1j * np.append(0, turn.cumsum()))
+    return amplitude
+
+
+def _scales(areas: Areas, doppler: Array) -> Array:
+    """(2, K): the resonances' equivalent width and the spacing D, as means over the states."""
+    # π/∫ exp(−Γt − Δ²t²/2) dt to 1%: it is πΓ for Γ ≫ Δ, and √(2π) Δ + 2Γ for Γ ≪ Δ.
+    gamma = areas.width
+    voigt = 2 * gamma + np.hypot((np.pi - 2) * gamma, np.sqrt(2 * np.pi) * doppler[:, None])
+    squared = np.abs(areas.mean) ** 2
+    power = np.diagonal(areas.covariance, axis1=2, axis2=3).real + squared
+    power /= areas.spacing[..., None]
+    width = relative(power.sum(axis=0), (power / voigt).sum(axis=0))
+    spacing = np.exp(np.average(np.log(areas.spacing), axis=0, weights=squared[..., -1]))
+    # All reactions need one width, if they are to add up. That of capture or of the total,
+    # whichever is less, errs towards more scatter.
+    return np.stack([np.minimum(width[:, 0], width[:, -1]), spacing])

@@ -1,0 +1,162 @@
+"""The means and covariances of the areas of resonances, whose widths follow χ² distributions.
+
+Let t_c = 2π Γ_c/D for one level, so that its mean is T_c. The level's areas, in b·eV, are
+
+    X_total = (π/k²) g D Σ_a t_a ω_a        X_x = (π/k²) g D (Σ_a t_a) t_x/Σ t
+
+Here a runs over the elastic channels, and x is capture, fission or scattering to one level. With
+ω = exp(−2iφ) (1 + x + iy)/(1 + x − iy), the imaginary part of X_total is the interference with
+potential scattering. Writing 1/Σt = ∫ exp(−z Σt) dz makes each mean one integral over z. Under the
+weight exp(−zt), a channel of ν degrees of freedom has the mean e = T/f and the variance 2e²/ν,
+where f = 1 + 2zT/ν. So with Φ = exp(−z T_γ) Π f^(−ν/2) and n = Σ_a e_a, in units of (π/k²) g D:
+
+    ⟨X_x⟩ = ∫ Φ n e_x dz
+    ⟨X_x X_y⟩ = ∫ z Φ (n² + 2 Σ_a e_a²) (e_x e_y + δ_xy Σ_{c in x} 2 e_c²/ν_c) dz
+    ⟨X_total X_x⟩ = ∫ Φ Σ_a ω_a e_a (n + 2 e_a) e_x dz
+
+A neutron channel has ν = 1, and the radiation width does not fluctuate.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array, ComplexArray
+from bmcfit.models.urr.channels import (
+    FISSION,
+    Channel,
+    channels_of,
+    compound_states,
+    statistical_weight,
+)
+from bmcfit.models.urr.fluctuations import NEGLIGIBLE, NODES, WEIGHTS
+from bmcfit.models.urr.inputs import Inputs
+from bmcfit.models.urr.partials import neutron_transmission
+from bmcfit.models.urr.waves import Waves, unit_area
+from bmcfit.models.urr.widths import Fission, Widths, capture_widths
+
+_ALL_FIXED = np.empty((0, 1))
+"""A batch of one, with no free quantity."""
+
+
+class Areas(NamedTuple):
+    """For S compound states at K energies. The p reactions are those of `area_names`."""
+
+    mean: ComplexArray
+    """(S, K, p) in b·eV."""
+    covariance: ComplexArray
+    """(S, K, p, p): ⟨X Y*⟩ − ⟨X⟩⟨Y*⟩."""
+    spacing: Array
+    """(S, K) in eV."""
+    width: Array
+    """(S, K, p) in eV: the whole width of the levels that make up most of ⟨|X|²⟩."""
+
+
+def area_names(inputs: Inputs, partials: bool) -> list[str]:
+    """The reactions that have areas of their own. The total comes last."""
+    levels = [f"inelastic_{n}" for n in range(1, len(inputs.nucleus.thresholds) + 1)]
+    return ["capture", "fission", *levels, "total"] if partials else ["total"]
+
+
+def resonance_areas(inputs: Inputs, energies: Array, partials: bool) -> Areas:
+    """With `partials` false, only the total's, which need no widths but the elastic ones."""
+    nucleus, size = inputs.nucleus, len(area_names(inputs, partials))
+    states = compound_states(nucleus)
+    widths = Widths(inputs, states, ["D0"] * len(states), energies)
+    spacing = inputs.mean("D0") / widths.at_means.density[..., 0]
+    remaining = energies - np.array([0, *nucleus.thresholds])[:, None]
+    # A closed channel is computed at 1 eV, and then counts for nothing.
+    waves = Waves(inputs, np.where(remaining > 0, remaining, 1).ravel())(_ALL_FIXED)
+    neutron = neutron_transmission(waves).reshape(-1, *remaining.shape) * (remaining > 0)
+    x, y, phase = (each[:, : len(energies), 0] for each in (waves.x, waves.y, waves.sphere.phase))
+    omega = np.exp(2j * (np.arctan2(y, 1 + x) - phase))
+    exits = _Exits(inputs, energies, neutron) if partials else None
+
+    mean = np.zeros((*spacing.shape, size), complex)
+    covariance, width = np.zeros((*mean.shape, size), complex), np.zeros(mean.shape)
+    for index, state in enumerate(states):
+        channels = channels_of(nucleus, state)
+        entrances = [c.wave for c in channels if c.level == 0 for _ in range(c.multiplicity)]
+        elastic, phases = neutron[entrances, 0].T, omega[entrances].T
+        total, whole = (elastic * phases).sum(axis=1), elastic.sum(axis=1)
+        if exits:
+            own = exits.of_state(index, [c for c in channels if c.level != 0])
+            first, second, with_total = _partial_moments(elastic, phases, own)
+            mean[index, :, :-1] = first
+            covariance[index, :, :-1, :-1] = second - first[:, :, None] * first[:, None]
+            covariance[index, :, -1, :-1] = with_total - total[:, None] * first
+            covariance[index, :, :-1, -1] = covariance[index, :, -1, :-1].conj()
+            whole += own.capture + own.transmission.sum(axis=1)
+        mean[index, :, -1] = total
+        covariance[index, :, -1, -1] = 2 * (elastic**2).sum(axis=1)
+        width[index] = whole[:, None]
+        # The total's variance comes from strong levels: ⟨t²⟩/⟨t⟩ = 3T for one channel.
+        width[index, :, -1] += 2 * elastic.max(axis=1)
+
+    spin = np.array([statistical_weight(nucleus, state) for state in states])[:, None]
+    unit = (spin * unit_area(nucleus.target.awr, energies) * spacing)[..., None]
+    width *= spacing[..., None] / (2 * np.pi)
+    return Areas(unit * mean, unit[..., None] ** 2 * covariance, spacing, width)
+
+
+class _StateExits(NamedTuple):
+    """The ways out of one compound state, other than the elastic channels."""
+
+    capture: Array
+    """(K,) T_γ"""
+    transmission: Array
+    """(K, C) T of each fission or inelastic channel, times its multiplicity."""
+    dof: Array
+    """(C,)"""
+    leads_to: Array
+    """(C, p − 1): 1 where the channel belongs to the reaction, else 0."""
+
+
+class _Exits:
+    def __init__(self, inputs: Inputs, energies: Array, neutron: Array) -> None:
+        self._neutron = neutron
+        states = compound_states(inputs.nucleus)
+        self._capture = capture_widths(inputs, states, energies)(_ALL_FIXED)[..., 0]
+        if inputs.nucleus.fission:
+            fission = Fission(inputs, energies)
+            self._fission, self._dof = fission(_ALL_FIXED)[..., 0], fission.dof.means[:, 0]
+
+    def of_state(self, index: int, channels: list[Channel]) -> _StateExits:
+        _, levels, size = self._neutron.shape
+        transmission, dof = np.empty((size, len(channels))), np.empty(len(channels))
+        leads_to = np.zeros((len(channels), levels + 1))
+        for column, (level, wave, multiplicity) in enumerate(channels):
+            if level == FISSION:
+                transmission[:, column], dof[column] = self._fission[wave], self._dof[wave]
+                leads_to[column, 1] = 1
+            else:
+                transmission[:, column] = multiplicity * self._neutron[wave, level]
+                dof[column], leads_to[column, 1 + level] = multiplicity, 1
+        return _StateExits(self._capture[index], transmission, dof, leads_to)
+
+
+def _partial_moments(
+    elastic: Array, omega: ComplexArray, exits: _StateExits
+) -> tuple[Array, Array, ComplexArray]:
+    """⟨X_x⟩ (K, x), ⟨X_x X_y⟩ (K, x, x) and ⟨X_total X_x⟩ (K, x), from T_a and ω_a (K, a).
+
+    Arrays over the Q quadrature nodes are (K, Q) or (K, Q, channels).
+    """
+    capture, transmission, dof, leads_to = exits
+    # So that nothing varies faster than on a scale of 1 in the nodes.
+    scale = capture + elastic.sum(axis=1) + transmission @ np.maximum(1, 1 / dof)
+    count = NODES.searchsorted(NEGLIGIBLE * (scale / capture).max())
+    z, dz = NODES[:count] / scale[:, None], WEIGHTS[:count] / scale[:, None]
+    f_in = 1 + 2 * z[..., None] * elastic[:, None]
+    f_out = 1 + 2 * z[..., None] * (transmission / dof)[:, None]
+    logarithm = np.log(f_in.prod(axis=2)) + np.log(f_out) @ dof
+    weight = dz * np.exp(-z * capture[:, None] - logarithm / 2)
+
+    e_in, e_out = elastic[:, None] / f_in, transmission[:, None] / f_out
+    n, e_x, variance_x = e_in.sum(axis=2), e_out @ leads_to, (2 * e_out**2 / dof) @ leads_to
+    e_x[..., 0] = capture[:, None]
+    squared = weight * z * (n**2 + 2 * (e_in**2).sum(axis=2))
+    second = (e_x * squared[..., None]).transpose(0, 2, 1) @ e_x
+    second += (squared[:, None] @ variance_x) * np.eye(e_x.shape[2])
+    by_entrance = (weight[..., None] * e_in * (n[..., None] + 2 * e_in)).transpose(0, 2, 1) @ e_x
+    return ((weight * n)[:, None] @ e_x)[:, 0], second, (omega[:, None] @ by_entrance)[:, 0]

@@ -6,7 +6,7 @@ no mean of V(E) and V(E′) need be one.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +18,11 @@ from bmcfit.models.urr.inputs import Inputs
 THERMAL_ENERGY = 8.617333e-5 * 300
 """kT at 300 K, in eV."""
 _STEP = 0.15
-"""Between nodes, in ln √E. Cubics through them hold the variances of U-238 and Au-197 to 2e-4."""
+"""Between nodes in ln √E. Cubics through them hold the standard deviations of U-238 to 2e-4."""
 _THRESHOLD_SCALE = 0.01
 """Nodes are even in √(E − threshold) up to this share of the threshold, and then in its log."""
-_MOST_TURN = 0.2
-"""Radians from node to node: a faster phase could not be interpolated."""
+_MOST_TURN = 0.7
+"""Radians for each unit of ln E: a faster phase could not be interpolated between the nodes."""
 
 
 class Lengths(NamedTuple):
@@ -49,15 +49,13 @@ class Amplitudes:
         self._ends = np.array(ends)
         self._counts = np.array([len(nodes) for nodes in segments])
 
-        # One segment at a time, since the areas of forty levels take much memory.
-        found = [resonance_areas(inputs, nodes, partials) for nodes in segments]
-        densities = [(each.covariance / each.spacing[..., None, None]).sum(0) for each in found]
-        self._amplitude = _factorise(np.concatenate(densities))
-        self._mean = np.concatenate([each.mean.transpose(1, 2, 0) for each in found])
-        doppler = [np.sqrt(4 * THERMAL_ENERGY * e / inputs.nucleus.target.awr) for e in segments]
-        width, spacing = np.concatenate([*map(_scales, found, doppler)], axis=1)
+        areas = resonance_areas(inputs, self._energies, partials)
+        self._amplitude = _aligned(_factorise(areas.density), areas.density, self._energies)
+        self._mean = areas.mean.transpose(1, 2, 0)
+        doppler = np.sqrt(4 * THERMAL_ENERGY * self._energies / inputs.nucleus.target.awr)
+        width, spacing = _scales(areas, doppler)
         steps = np.diff(self._energies, prepend=low)
-        repulsion = (0.113 * spacing) ** 2 + (1.06 * np.concatenate(doppler)) ** 2
+        repulsion = (0.113 * spacing) ** 2 + (1.06 * doppler) ** 2
         self._lengths = Lengths(width, repulsion, np.cumsum(spacing * steps))
 
     def lengths(self, energies: Array) -> Lengths:
@@ -128,13 +126,31 @@ def _factorise(density: ComplexArray) -> ComplexArray:
     amplitude[:, :-1, :-1] = std[..., None] * lower
     shared = np.linalg.solve(lower, (density[:, -1, :-1] * inverse)[..., None])[..., 0]
     own = np.sqrt((density[:, -1, -1].real - (np.abs(shared) ** 2).sum(axis=1)).clip(0))
-    # The phase of the total's own part is free. It turns against that of the part which it shares,
-    # so that A(E) A†(E′) is real for the total nearby, as V is.
-    drift = (shared[1:] * shared[:-1].conj()).sum(axis=1).imag
-    turn = np.arcsin(relative(-drift, own[1:] * own[:-1]).clip(-_MOST_TURN, _MOST_TURN))
-    amplitude[:, -1, :-1] = shared
-    amplitude[:, -1, -1] = own * np.exp(1j * np.append(0, turn.cumsum()))
+    amplitude[:, -1, :-1], amplitude[:, -1, -1] = shared, own
     return amplitude
+
+
+def _aligned(amplitude: ComplexArray, density: ComplexArray, energies: Array) -> ComplexArray:
+    """A U, with the unitary U(E) that gives the right interference between nearby energies.
+
+    The tail of a level reaches the total at E from the level's own energy E′, where it is absorbed.
+    So Im A(E) A†(E′) should be Im V(E′) between the total and a partial, and otherwise zero.
+    From one node to the next, U turns by exp(−iH), where A H A† is what that matrix lacks.
+    """
+    lack = -(amplitude[:-1] @ amplitude[1:].conj().mT).imag
+    lack[:, -1] += density[1:, -1].imag
+    lack[:, :, -1] += density[:-1, :, -1].imag
+    middle = (amplitude[:-1] + amplitude[1:]) / 2
+    # A closed channel has a row of zeros, and lacks nothing.
+    inverse = np.linalg.inv(middle + np.eye(middle.shape[1]) * (middle == 0))
+    angles, axes = np.linalg.eigh(inverse @ ((lack + lack.mT) / 2) @ inverse.conj().mT)
+    # Where V is nearly singular, no covariance has that interference, and the turn is limited.
+    limit = _MOST_TURN * np.diff(np.log(energies))[:, None]
+    phases = np.exp(-1j * limit * np.tanh(relative(angles, limit)))
+    turns = (axes * phases[:, None]) @ axes.conj().mT
+    unitary = accumulate(turns, lambda so_far, turn: turn @ so_far, initial=np.eye(len(lack[0])))
+    aligned: ComplexArray = amplitude @ np.array(list(unitary))
+    return aligned
 
 
 def _scales(areas: Areas, doppler: Array) -> Array:
@@ -142,11 +158,10 @@ def _scales(areas: Areas, doppler: Array) -> Array:
     # π/∫ exp(−Γt − Δ²t²/2) dt to 1%: it is πΓ for Γ ≫ Δ, and √(2π) Δ + 2Γ for Γ ≪ Δ.
     gamma = areas.width
     voigt = 2 * gamma + np.hypot((np.pi - 2) * gamma, np.sqrt(2 * np.pi) * doppler[:, None])
-    squared = np.abs(areas.mean) ** 2
-    power = np.diagonal(areas.covariance, axis1=2, axis2=3).real + squared
-    power /= areas.spacing[..., None]
+    power = areas.mean_square / areas.spacing[..., None]
     width = relative(power.sum(axis=0), (power / voigt).sum(axis=0))
-    spacing = np.exp(np.average(np.log(areas.spacing), axis=0, weights=squared[..., -1]))
+    weights = np.abs(areas.mean[..., -1]) ** 2
+    spacing = np.exp(np.average(np.log(areas.spacing), axis=0, weights=weights))
     # All reactions need one width, if they are to add up. That of capture or of the total,
     # whichever is less, errs towards more scatter.
     return np.stack([np.minimum(width[:, 0], width[:, -1]), spacing])

@@ -33,7 +33,7 @@ from bmcfit.models.urr.fluctuations import NEGLIGIBLE, NODES, WEIGHTS
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.partials import neutron_transmission
 from bmcfit.models.urr.waves import Waves, unit_area
-from bmcfit.models.urr.widths import Fission, Widths, capture_widths
+from bmcfit.models.urr.widths import Fission, capture_widths, level_spacings
 
 _ALL_FIXED = np.empty((0, 1))
 """A batch of one, with no free quantity."""
@@ -44,8 +44,10 @@ class Areas(NamedTuple):
 
     mean: ComplexArray
     """(S, K, p) in b·eV."""
-    covariance: ComplexArray
-    """(S, K, p, p): ⟨X Y*⟩ − ⟨X⟩⟨Y*⟩."""
+    mean_square: Array
+    """(S, K, p) ⟨|X|²⟩"""
+    density: ComplexArray
+    """(K, p, p) in b²·eV: V = Σ_states (⟨X Y*⟩ − ⟨X⟩⟨Y*⟩)/D."""
     spacing: Array
     """(S, K) in eV."""
     width: Array
@@ -62,8 +64,7 @@ def resonance_areas(inputs: Inputs, energies: Array, partials: bool) -> Areas:
     """With `partials` false, only the total's, which need no widths but the elastic ones."""
     nucleus, size = inputs.nucleus, len(area_names(inputs, partials))
     states = compound_states(nucleus)
-    widths = Widths(inputs, states, ["D0"] * len(states), energies)
-    spacing = inputs.mean("D0") / widths.at_means.density[..., 0]
+    spacing = level_spacings(inputs, states, energies)
     remaining = energies - np.array([0, *nucleus.thresholds])[:, None]
     # A closed channel is computed at 1 eV, and then counts for nothing.
     waves = Waves(inputs, np.where(remaining > 0, remaining, 1).ravel())(_ALL_FIXED)
@@ -72,31 +73,32 @@ def resonance_areas(inputs: Inputs, energies: Array, partials: bool) -> Areas:
     omega = np.exp(2j * (np.arctan2(y, 1 + x) - phase))
     exits = _Exits(inputs, energies, neutron) if partials else None
 
+    spin = np.array([statistical_weight(nucleus, state) for state in states])[:, None]
+    unit = spin * unit_area(nucleus.target.awr, energies) * spacing
     mean = np.zeros((*spacing.shape, size), complex)
-    covariance, width = np.zeros((*mean.shape, size), complex), np.zeros(mean.shape)
+    mean_square, width = np.zeros((2, *mean.shape))
+    density = np.zeros((len(energies), size, size), complex)
     for index, state in enumerate(states):
         channels = channels_of(nucleus, state)
         entrances = [c.wave for c in channels if c.level == 0 for _ in range(c.multiplicity)]
         elastic, phases = neutron[entrances, 0].T, omega[entrances].T
-        total, whole = (elastic * phases).sum(axis=1), elastic.sum(axis=1)
+        first, second, whole = mean[index], np.zeros_like(density), elastic.sum(axis=1)
+        first[:, -1] = (elastic * phases).sum(axis=1)
+        second[:, -1, -1] = np.abs(first[:, -1]) ** 2 + 2 * (elastic**2).sum(axis=1)
         if exits:
             own = exits.of_state(index, [c for c in channels if c.level != 0])
-            first, second, with_total = _partial_moments(elastic, phases, own)
-            mean[index, :, :-1] = first
-            covariance[index, :, :-1, :-1] = second - first[:, :, None] * first[:, None]
-            covariance[index, :, -1, :-1] = with_total - total[:, None] * first
-            covariance[index, :, :-1, -1] = covariance[index, :, -1, :-1].conj()
+            first[:, :-1], second[:, :-1, :-1], with_total = _partial_moments(elastic, phases, own)
+            second[:, -1, :-1], second[:, :-1, -1] = with_total, with_total.conj()
             whole += own.capture + own.transmission.sum(axis=1)
-        mean[index, :, -1] = total
-        covariance[index, :, -1, -1] = 2 * (elastic**2).sum(axis=1)
+        first *= unit[index, :, None]
+        second *= unit[index, :, None, None] ** 2
+        covariance = second - first[:, :, None] * first[:, None].conj()
+        density += covariance / spacing[index, :, None, None]
+        mean_square[index] = np.diagonal(second, axis1=1, axis2=2).real
         width[index] = whole[:, None]
         # The total's variance comes from strong levels: ⟨t²⟩/⟨t⟩ = 3T for one channel.
         width[index, :, -1] += 2 * elastic.max(axis=1)
-
-    spin = np.array([statistical_weight(nucleus, state) for state in states])[:, None]
-    unit = (spin * unit_area(nucleus.target.awr, energies) * spacing)[..., None]
-    width *= spacing[..., None] / (2 * np.pi)
-    return Areas(unit * mean, unit[..., None] ** 2 * covariance, spacing, width)
+    return Areas(mean, mean_square, density, spacing, width * spacing[..., None] / (2 * np.pi))
 
 
 class _StateExits(NamedTuple):

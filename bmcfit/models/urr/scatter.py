@@ -98,7 +98,8 @@ class ResonanceScatter:
 
     def _table(self, nuclide: str, low: Array, high: Array) -> tuple[Amplitudes, Array]:
         """The amplitudes over these bins, and the energies at which every bin is cut."""
-        start, end = 0.99 * low.min(), 1.01 * high.max()
+        # The margin leaves a node beyond each end.
+        start, end = low.min() / 1.2, high.max() * 1.2
         table = Amplitudes(self._inputs[nuclide], nuclide in self._with_partials, start, end)
         even = np.exp(_PIECE * np.arange(np.log(start) // _PIECE, np.log(end) / _PIECE))
         return table, distinct([even, np.outer(table.thresholds[1:], _ABOVE_THRESHOLD).ravel()])

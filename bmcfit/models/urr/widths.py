@@ -78,6 +78,15 @@ class Widths:
         return WidthShape(here.value / s_wave.value, np.exp(exponent * log_rise), slopes)
 
 
+def level_spacings(inputs: Inputs, states: Sequence[SpinParity], energies: Array) -> Array:
+    """D_J(E) in eV, (states, K), at the means of the inputs."""
+    nucleus, spins = inputs.nucleus, np.array([state.spin for state in states])[:, None]
+    parameter = np.array([inputs.mean("level_density")])
+    start = np.array([inputs.mean("binding_energy") - inputs.mean("pairing_energy")])
+    here = density(nucleus, spins, parameter, start + centre_of_mass(nucleus.target.awr, energies))
+    return inputs.mean("D0") * s_wave_density(nucleus, parameter, start).value / here.value
+
+
 def capture_widths(inputs: Inputs, states: Sequence[SpinParity], energies: Array) -> Widths:
     odd = "Gg1" if "Gg1" in inputs else "Gg0"
     parity = inputs.nucleus.ground.parity

@@ -80,7 +80,9 @@ class Entry(NamedTuple):
         inelastic = [reaction for reaction in reactions if reaction.name.startswith("inelastic")]
         levels = tuple(self.model.thresholds(inelastic[0])) if inelastic else ()
         awr = tuple(self.model.masses[reaction.nuclide] for reaction in reactions)
-        expected = Expected(unit, reactions, kind, levels, spread, awr, self.shared_with)
+        expected = Expected(
+            unit, reactions, kind, levels, spread, awr, self.shared_with, self.model.has_scatter
+        )
         return read_measurement(self.node, self.name, expected, self.sources)
 
 

@@ -72,6 +72,8 @@ class Dataset(NamedTuple):
     uncertainties: tuple[Uncertainty, ...]
     extras: Mapping[str, Array]
     """Those of thickness (atoms/b), self_shielding and self_shielding_uncertainty that it has."""
+    resolution: Array | None = None
+    """(points,) the full width of the energy, and NaN where the file gives none."""
 
     def error(self, point: int, cause: str) -> InputError:
         return InputError(cause, Position(self.file, int(self.lines[point])))
@@ -100,4 +102,5 @@ class Dataset(NamedTuple):
             value=self.value[points],
             uncertainties=tuple(u._replace(values=u.values[points]) for u in self.uncertainties),
             extras={name: values[points] for name, values in self.extras.items()},
+            resolution=None if self.resolution is None else self.resolution[points],
         )

@@ -56,10 +56,14 @@ def _remarks(data: ExforSet) -> Iterator[str]:
         values = np.unique(data.column(field))
         listed = ", ".join(f"{value:g}" for value in values[:8] if not np.isnan(value))
         yield f"{field.heading} ({field.unit}): {listed}{', ...' if len(values) > 8 else ''}"
+    if (widths := data.dataset.resolution) is not None and (known := widths > 0).any():
+        ends = dict.fromkeys(f"{end / 1e3:.3g}" for end in np.sort(widths[known])[[0, -1]])
+        blanks = "" if known.all() else f", {(~known).sum()} blank"
+        yield f"energy resolution: {' to '.join(ends)} keV in full width{blanks}"
     columns = {column.name for column in data.dataset.uncertainties}
-    for heading, ends in data.coded_figures.items():
+    for heading, figures in data.coded_figures.items():
         if heading not in columns:
-            yield f"{heading} is {as_range(ends)} by ERR-ANALYS, and has no column"
+            yield f"{heading} is {as_range(figures)} by ERR-ANALYS, and has no column"
     for matrix in coded_matrices(data):
         kind = "covariance" if matrix.name == "COV" else "correlation"
         yield f"coded {kind} matrix{f' of {matrix.heading}' if matrix.heading else ''}"

@@ -29,11 +29,11 @@ class Component(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """The points that a fit uses, in ascending energy. Energies are in eV, values in barn or 1."""
+    """The points that a fit uses, by ascending stated energy, in eV and in barn or 1."""
 
     energy_low: Array
     energy_high: Array
-    """Equal to `energy_low` at a point. For a Maxwellian average, both are kT."""
+    """Equal to `energy_low` at a point of no width. For a Maxwellian average, both are kT."""
     value: Array
     uncertainty: Array
     """Statistical standard deviations, all positive."""
@@ -76,3 +76,5 @@ class Expected(NamedTuple):
     """The mass of each reaction's nuclide, which stands in for a name that the deck lacks."""
     shared_with: str | None = None
     """The first of the experiments whose data come from the same measurement as its own."""
+    has_scatter: bool = False
+    """Whether the model has resonance scatter, which depends on the width of each point."""

@@ -14,14 +14,18 @@ from bmcfit.experiments.data.points import check_points, choose_points
 from bmcfit.experiments.data.repeats import check_no_copied_rows
 from bmcfit.experiments.data.table import read_table_data
 from bmcfit.experiments.data.uncertainty import UnclearError, named_columns
+from bmcfit.experiments.data.widths import WIDTH_KEY, read_bins
 from bmcfit.formats.dataset import Dataset
 
 MATRIX_KEYS = ("covariance", "correlation")
 DATA_KEYS = ("data", "energy_range", "exclude", "uncertainty", "correlated", *MATRIX_KEYS)
+POINT_KEYS = (*DATA_KEYS, WIDTH_KEY)
+"""For observables whose points each have a neutron energy."""
+_OVER_SPECTRA = ("maxwellian", "spectrum")
 
 
 def read_measurement(node: Node, name: str, expected: Expected, sources: Sources) -> Measurement:
-    """The measurement that the DATA_KEYS of the experiment `name` describe."""
+    """The measurement that the POINT_KEYS of the experiment `name` describe."""
     whole, matching, notes = _read_dataset(node, expected, sources)
     points, excluded = choose_points(node, whole, matching)
     data = whole.take(points)
@@ -41,8 +45,7 @@ def read_measurement(node: Node, name: str, expected: Expected, sources: Sources
     limits = node["energy_range"].energies(2) if "energy_range" in node else None
     dropped = [column[excluded] for column in (whole.energy_low, whole.energy_high, whole.value)]
     return Measurement(
-        data.energy_low,
-        data.energy_high,
+        *read_bins(node, data, expected.has_scatter and expected.kind not in _OVER_SPECTRA),
         data.value,
         covariance.uncertainty,
         covariance.correlation,

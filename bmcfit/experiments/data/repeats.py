@@ -89,9 +89,10 @@ def _data(experiment: Node) -> object:
 
 def _is_repeat(count: int, first: Measurement, second: Measurement) -> bool:
     """Whether most points agree, over the energies that both cover."""
-    low = max(first.energy_low[0], second.energy_low[0]) * (1 - 1e-9)
-    high = min(first.energy_low[-1], second.energy_low[-1]) * (1 + 1e-9)
-    common = min(((m.energy_low >= low) & (m.energy_low <= high)).sum() for m in (first, second))
+    middles = [(each.energy_low + each.energy_high) / 2 for each in (first, second)]
+    low = max(energies.min() for energies in middles) * (1 - 1e-9)
+    high = min(energies.max() for energies in middles) * (1 + 1e-9)
+    common = min(((energies >= low) & (energies <= high)).sum() for energies in middles)
     identical = count == len(first.value) == len(second.value) > 1
     return identical or (count > _CHANCE_MATCHES and bool(2 * count > common))
 

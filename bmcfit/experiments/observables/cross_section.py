@@ -1,14 +1,14 @@
 """A reaction's cross section, at points or averaged over bins."""
 
 from bmcfit.experiments.data.measurement import Measurement
-from bmcfit.experiments.data.reader import DATA_KEYS
+from bmcfit.experiments.data.reader import POINT_KEYS
 from bmcfit.experiments.effects import ENERGY_KEYS
 from bmcfit.experiments.energy.scope import Mixture, Scope
 from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
 from bmcfit.experiments.expression import Expression
 from bmcfit.experiments.observables.base import Observable
 
-KEYS = (*DATA_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
+KEYS = (*POINT_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
 
 
 class MeanCrossSection(Observable):

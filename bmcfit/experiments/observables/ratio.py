@@ -2,7 +2,7 @@
 
 from bmcfit.deck.node import Node
 from bmcfit.experiments.data.measurement import Measurement
-from bmcfit.experiments.data.reader import DATA_KEYS
+from bmcfit.experiments.data.reader import POINT_KEYS
 from bmcfit.experiments.effects import ENERGY_KEYS
 from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
@@ -10,7 +10,7 @@ from bmcfit.experiments.expression import Expression
 from bmcfit.experiments.observables.base import Observable
 from bmcfit.experiments.observables.cross_section import MeanCrossSection
 
-KEYS = ("numerator", "denominator", *DATA_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
+KEYS = ("numerator", "denominator", *POINT_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
 
 
 class Ratio(Observable):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bmcfit.experiments.data.measurement import Measurement
-from bmcfit.experiments.data.reader import DATA_KEYS
+from bmcfit.experiments.data.reader import POINT_KEYS
 from bmcfit.experiments.effects import ENERGY_KEYS
 from bmcfit.experiments.energy.scope import Mixture, Scope, Value, summed
 from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
@@ -11,7 +11,7 @@ from bmcfit.experiments.expression import Constant, Expression, exp
 from bmcfit.experiments.observables.base import Observable
 from bmcfit.models.reactions import read_reaction
 
-KEYS = ("thickness", "thickness_scale", "self_shielding", *DATA_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
+KEYS = ("thickness", "thickness_scale", "self_shielding", *POINT_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
 
 
 class Transmission(Observable):

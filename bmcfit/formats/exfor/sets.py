@@ -19,6 +19,7 @@ from bmcfit.formats.dataset import (
 )
 from bmcfit.formats.exfor.entry import Code, Field, Subentry, fortran_number
 from bmcfit.formats.exfor.reaction import read_quantity
+from bmcfit.formats.exfor.resolution import RESOLUTIONS, full_width
 from bmcfit.formats.tables.headings import column_key
 from bmcfit.formats.units import dimension, scale
 
@@ -118,14 +119,18 @@ class ExforSet:
         thickness = self._first_of(
             [self.column(f) for f in self.fields("THICKNESS") if dimension(f.unit) == "atoms/b"]
         )
+        low, high = self._energies()
+        resolutions = self.fields(*RESOLUTIONS)
         return Dataset(
             self.position.file,
             self.subentry.data.lines[self.points],
-            *self._energies(),
+            low,
+            high,
             value,
             unit,
             self._with_total_marked(list(self._uncertainties(value, unit))),
             {} if np.isnan(thickness).any() else {"thickness": thickness},
+            full_width(resolutions, self.column, low) if resolutions else None,
         )
 
     @property

@@ -30,3 +30,14 @@ def distinct(parts: list[Array]) -> Array:
     # np.unique would import numpy.ma, which takes longer than a small fit.
     values = np.sort(np.concatenate(parts))
     return np.compress(np.append(True, values[1:] > values[:-1]), values)
+
+
+def lower_inverse(lower: Array) -> Array:
+    """Of a lower triangular matrix, by halves: a quarter of the work of a general inverse."""
+    if len(lower) <= 64:
+        return np.asarray(np.linalg.inv(lower))
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    inverse[:half, :half] = lower_inverse(lower[:half, :half])
+    inverse[half:, half:] = lower_inverse(lower[half:, half:])
+    inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
+    return inverse

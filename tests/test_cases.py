@@ -48,9 +48,9 @@ def test_bmc(case, treatment):
 
 @pytest.mark.parametrize(("case", "points"), [("tungsten", 300), ("u238-world", 304)])
 def test_the_large_cases_can_be_fitted(case, points):
-    """BMC on the first is too slow for a test, and the second has no reference answer."""
+    """BMC on the first is too slow for a test, and the second's data refute it."""
     result = run(case, method="gls", nuisance="fit")
-    assert result.converged, result.faults
+    assert result.converged == (case == "tungsten"), result.faults
     assert result.misfit.points == points
 
 

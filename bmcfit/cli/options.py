@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bmcfit.inference.settings import METHODS
+
 if TYPE_CHECKING:
     from bmcfit.deck.sources import Source
 
@@ -46,6 +48,9 @@ store = click.option(
 
 def any_case(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
+
+
+method = click.option("--method", type=any_case(*METHODS), help="The solver.")
 
 
 def energy_range(description: str) -> Callable[[Any], Any]:

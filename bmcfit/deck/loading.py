@@ -18,6 +18,7 @@ SECTIONS = (
     "parameters",
     "correlations",
     "nuisance",
+    "unrecognized",
     "experiments",
     "predict",
     "solver",

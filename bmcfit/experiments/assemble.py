@@ -1,18 +1,24 @@
 """From a deck's experiments to the problem that a solver is given."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.experiments.design import Design
+from bmcfit.experiments.discrepancy.unstated import Unstated
 from bmcfit.experiments.energy.accuracy import Subsample, data_error, subsample
 from bmcfit.experiments.energy.grid_choice import ScaledFormula, choose_grids
 from bmcfit.experiments.energy.scope import NeededEnergies, Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
-from bmcfit.experiments.likelihood.terms import GaussianTerm
-from bmcfit.inference.problem import LikelihoodTerm, Problem
+from bmcfit.experiments.likelihood.choice import term_for
+from bmcfit.inference.problem import Problem
+
+if TYPE_CHECKING:
+    from bmcfit.experiments.discrepancy.coupling import DefectGivenResiduals
+
+Item = TypeVar("Item")
 
 DRAWS = 12
 """Sets of parameters from the prior, besides its mean, on which the grids are tried."""
@@ -25,6 +31,8 @@ class Reference(NamedTuple):
     """(points,) by experiment. Any other experiment's are taken of its measured values."""
     statistics: bool = False
     """Whether that holds for the statistical uncertainties, besides the extra ones."""
+    unstated: Unstated | None = None
+    """The terms that the deck adds to its stated uncertainties, once they have been found."""
 
     def weigh(self, stated: Experiment) -> Experiment:
         return stated.weighted(self.calculated.get(stated.name), self.statistics)
@@ -39,28 +47,59 @@ class Assembly(NamedTuple):
     problem: Problem
     scope: Scope
     subsamples: tuple[Subsample, ...]
-    stated: tuple[Experiment, ...]
-    """The experiments as the deck gives them."""
+    design: Design
     reference: Reference
     experiments: tuple[Experiment, ...]
-    """The same with the uncertainties that the likelihood has."""
+    """The design's, with the uncertainties that their own terms have."""
+    amplitudes: "DefectGivenResiduals | None" = None
 
     def referred_to(self, reference: Reference) -> "Assembly":
         """The same model and grids, with relative uncertainties taken of other values."""
         experiments, terms = list(self.experiments), list(self.problem.terms)
         subsamples = list(self.subsamples)
-        for index, stated in enumerate(self.stated):
+        for index, stated in enumerate(self.design.experiments):
             if stated.name in reference.calculated:
                 experiments[index] = each = reference.weigh(stated)
                 whitening = Whitening(each.measurement)
-                terms[index] = _term(each, whitening, self.scope)
+                terms[index] = term_for(each, whitening, self.scope)
                 subsamples[index] = subsample(each, whitening, self.scope)
         return self._replace(
             problem=self.problem._replace(terms=tuple(terms)),
             subsamples=tuple(subsamples),
             reference=reference,
             experiments=tuple(experiments),
+        ).coupled()
+
+    def without(self, index: int) -> "Assembly":
+        """With one experiment left out. Its nuisance parameters stay, and keep their priors."""
+
+        def rest(items: tuple[Item, ...]) -> tuple[Item, ...]:
+            return items[:index] + items[index + 1 :]
+
+        experiments = rest(self.experiments)
+        terms = rest(self.problem.terms)
+        if self.problem.couplings:
+            terms = tuple(
+                term_for(each, Whitening(each.measurement), self.scope) for each in experiments
+            )
+        return self._replace(
+            problem=self.problem._replace(terms=terms, couplings=()),
+            subsamples=rest(self.subsamples),
+            design=self.design._replace(experiments=rest(self.design.experiments)),
+            reference=self.reference._replace(unstated=None),
+            experiments=experiments,
+            amplitudes=None,
         )
+
+    def coupled(self) -> "Assembly":
+        """With the reference's unstated terms in the likelihood, in place of any earlier ones."""
+        unstated = self.reference.unstated
+        if unstated is None:
+            return self
+        from bmcfit.experiments.discrepancy.coupling import coupled
+
+        problem, amplitudes = coupled(self.problem, self.scope, self.experiments, unstated)
+        return self._replace(problem=problem, amplitudes=amplitudes)
 
     def interpolation_error(self, values: Array, covariance: Array | None = None) -> float:
         """See `data_error`."""
@@ -83,19 +122,7 @@ def assemble(
     typical = prior.mean if near is None else near
     grids = choose_grids(wanted, scaled, lambda: np.column_stack([typical, prior.draw(DRAWS, 0)]))
     scope = Scope(bound, grids)
-    terms = tuple(_term(experiment, whitening, scope) for experiment, whitening in pairs)
+    terms = tuple(term_for(experiment, whitening, scope) for experiment, whitening in pairs)
     outputs = sum(len(grid.energies) for grid in grids.values())
     problem = Problem(design.names, design.n, prior, bound.stage(grids), bound.rows, terms, outputs)
-    return Assembly(problem, scope, subsamples, design.experiments, reference, experiments)
-
-
-def _term(experiment: Experiment, whitening: Whitening, scope: Scope) -> LikelihoodTerm:
-    is_normal = experiment.likelihood.name == "gaussian"
-    if is_normal and experiment.extra is None:
-        return GaussianTerm(experiment, scope, whitening)
-    from bmcfit.experiments.likelihood.free_extra import free_extra_term
-    from bmcfit.experiments.likelihood.general_term import GeneralTerm
-
-    if is_normal:
-        return free_extra_term(experiment, scope, whitening)
-    return GeneralTerm(experiment, scope)
+    return Assembly(problem, scope, subsamples, design, reference, experiments).coupled()

@@ -1,7 +1,7 @@
 """A deck's experiments and predictions, checked and tied to its model and prior."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bmcfit.arrays import Array
 from bmcfit.experiments.energy.quadrature import Quadrature
@@ -10,6 +10,9 @@ from bmcfit.experiments.experiment import Experiment
 from bmcfit.experiments.expression import Expression
 from bmcfit.inference.priors.joint import Prior
 from bmcfit.models.base import Model, Reaction
+
+if TYPE_CHECKING:
+    from bmcfit.experiments.discrepancy.defect import Defect
 
 
 class Weight(NamedTuple):
@@ -56,10 +59,22 @@ class Design(NamedTuple):
     request: Request
     reactions: tuple[Reaction, ...]
     """All that the experiments and predictions use."""
+    defect: "Defect | None" = None
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.model.names
+
+    @property
+    def has_unstated(self) -> bool:
+        """Whether it asks for the resonance scatter, unrecognized uncertainties or a defect."""
+        unrecognized = any(each.unrecognized.is_asked for each in self.experiments)
+        return unrecognized or self.model.model.has_scatter or self.defect is not None
+
+    @property
+    def needs_best_fit(self) -> bool:
+        """Whether some of its uncertainties are sure to be fractions of calculated values."""
+        return self.has_unstated or any(each.has_relative_extra for each in self.experiments)
 
     def with_model(self, model: Model) -> "Design":
         """The same design on a stand-in for its model."""

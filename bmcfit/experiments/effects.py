@@ -13,7 +13,7 @@ from bmcfit.experiments.entry import Entry
 from bmcfit.experiments.experiment import Effect, Experiment
 from bmcfit.experiments.expression import Combination, Constant, Expression
 
-KEYS = ("normalization", "background", "likelihood", "extra_uncertainty")
+KEYS = ("normalization", "background", "likelihood", "extra_uncertainty", "unrecognized")
 ENERGY_KEYS = ("normalization_shape", "background_shape", "energy_scale")
 """For observables whose points each have an energy."""
 

@@ -4,10 +4,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array, IntArray, lower_inverse
 from bmcfit.experiments.data.measurement import Measurement
+from bmcfit.experiments.discrepancy.keys import Unrecognized
 from bmcfit.experiments.energy.scope import EnergyScale, Scope, Value
-from bmcfit.experiments.expression import Expression
+from bmcfit.experiments.expression import Expression, Linear, Matrix
 from bmcfit.experiments.likelihood.densities import Likelihood
 from bmcfit.experiments.observables.base import Observable
 
@@ -37,6 +38,7 @@ class Experiment(NamedTuple):
     energy_scale: EnergyScale = EnergyScale()
     likelihood: Likelihood = Likelihood()
     extra: Extra | None = None
+    unrecognized: Unrecognized = Unrecognized()
 
     def calculated(self, scope: Scope) -> Expression:
         """t at every point."""
@@ -52,10 +54,31 @@ class Experiment(NamedTuple):
         components = tuple(each.take(points) for each in whole.components)
         return self._replace(measurement=few._replace(components=components))
 
+    def frozen(self, scope: Scope, values: Array) -> "Experiment":
+        """With its energy scale fixed as in `values` (d,), so that the model can run exactly."""
+        name = self.energy_scale.value
+        if not isinstance(name, str):
+            return self
+        scale = float(values[scope.row(name)])
+        return self._replace(energy_scale=EnergyScale(scale, scale, scale))
+
     @property
     def free_extra(self) -> str | None:
         """The variable that is the extra uncertainty, if that is not fixed."""
         return self.extra.value if self.extra and isinstance(self.extra.value, str) else None
+
+    @property
+    def has_fixed_covariance(self) -> bool:
+        """Whether y or ln y is normal with one, so that further normal errors can be added."""
+        return self.likelihood.is_normal and self.free_extra is None
+
+    @property
+    def extra_unit(self) -> Array:
+        """(points,) the uncertainty that a free extra one of 1 adds."""
+        measurement = self.measurement
+        if self.extra and self.extra.relative and measurement.reference is not None:
+            return measurement.reference
+        return np.ones(len(measurement.value))
 
     @property
     def has_relative_extra(self) -> bool:
@@ -85,7 +108,7 @@ class Experiment(NamedTuple):
             measurement = _scaled(measurement, values) if statistics else measurement
         if extra and not isinstance(extra.value, str):
             size = extra.value * np.abs(values) if extra.relative else extra.value
-            measurement, extra = _widened(measurement, size), None
+            measurement, extra = widened(measurement, size), None
         if self.likelihood.logarithmic:
             # The likelihood divides by y, and the width of ln y is u/t.
             uncertainty = measurement.uncertainty * np.abs(measured / values)
@@ -113,7 +136,7 @@ def _scaled(measurement: Measurement, values: Array) -> Measurement:
     return measurement._replace(uncertainty=std, correlation=covariance / np.outer(std, std))
 
 
-def _widened(measurement: Measurement, extra: Array | float) -> Measurement:
+def widened(measurement: Measurement, extra: Array | float) -> Measurement:
     """The measurement with an independent uncertainty added in quadrature."""
     uncertainty = np.hypot(measurement.uncertainty, extra)
     correlation = measurement.correlation
@@ -134,20 +157,13 @@ class Whitening:
         """The whole map, if the points are correlated."""
         if measurement.correlation is not None:
             factor = np.asarray(np.linalg.cholesky(measurement.correlation))
-            self.matrix = _lower_inverse(factor) * self._scale.T
+            self.matrix = lower_inverse(factor) * self._scale.T
             self.log_determinant -= float(np.log(np.diag(factor)).sum())
 
     def __call__(self, errors: Array, points: slice = slice(None)) -> Array:
         """From (points, B). Only independent points may be taken some at a time."""
         return errors * self._scale[points] if self.matrix is None else self.matrix @ errors
 
-
-def _lower_inverse(lower: Array) -> Array:
-    """Of a lower triangular matrix, by halves: a quarter of the work of a general inverse."""
-    if len(lower) <= 64:
-        return np.asarray(np.linalg.inv(lower))
-    half, inverse = len(lower) // 2, np.zeros_like(lower)
-    inverse[:half, :half] = _lower_inverse(lower[:half, :half])
-    inverse[half:, half:] = _lower_inverse(lower[half:, half:])
-    inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
-    return inverse
+    def of(self, errors: Expression) -> Expression:
+        """The same for a formula."""
+        return errors * self._scale if self.matrix is None else Linear(Matrix(self.matrix), errors)

@@ -286,6 +286,14 @@ class Layout:
         return gathered
 
 
+def response(expression: Expression, outputs: Array, changes: Array, values: Array) -> Array:
+    """(points, c) what each of c small `changes` (c, K) of the `outputs` (K,) does to its value."""
+    # The changes take the place of the model's derivatives.
+    value, derivatives = expression.linearise(outputs[:, None], changes[..., None], values[:, None])
+    through_model = (block[..., 0].T for rows, block in derivatives if rows is None)
+    return sum(through_model, np.zeros((len(value), len(changes))))
+
+
 def exp(inner: Expression) -> Expression:
     return Function(inner, np.exp, lambda _, result: result)
 

@@ -9,6 +9,7 @@ from bmcfit.deck.variables import Variables
 from bmcfit.experiments import effects
 from bmcfit.experiments.data.reader import related_experiments
 from bmcfit.experiments.design import Design, Request
+from bmcfit.experiments.discrepancy.keys import Unrecognized, read_unrecognized
 from bmcfit.experiments.effects import Background, Normalization
 from bmcfit.experiments.energy.scope import BoundModel
 from bmcfit.experiments.entry import Entry, Need, Observed
@@ -25,10 +26,12 @@ MAX_POINTS = 5_000_000
 """In all experiments together."""
 MAX_SHIFTED_POINTS = 100_000
 """With a free energy scale across a threshold, where nothing can be compressed."""
+MAX_COUPLED_EXPERIMENTS, MAX_COUPLED_POINTS = 300, 1_000_000
+"""With terms beyond the stated uncertainties, whose cost goes as the cube of the experiments."""
 
 
 def read_experiments(
-    node: Node, model: Model, variables: Variables, sources: Sources
+    node: Node, model: Model, variables: Variables, sources: Sources, unrecognized: Unrecognized
 ) -> tuple[tuple[Experiment, ...], list[Need]]:
     entries = node.entries()
     if len(entries) > MAX_EXPERIMENTS:
@@ -38,6 +41,8 @@ def read_experiments(
     for name, child in entries.items():
         entry = Entry(name, child, model, variables, sources, shared_with=related.get(name))
         experiment, need = _read_experiment(entry)
+        own = read_unrecognized(child.get("unrecognized"), unrecognized)
+        experiment = experiment._replace(unrecognized=own)
         points += len(experiment.measurement.value)
         if points > MAX_POINTS:
             raise child.key_error(f"past the limit of {MAX_POINTS:,} points in all experiments")
@@ -109,7 +114,10 @@ def _refuse_thresholds(
 
 def read_design(root: Node, model: Model, variables: Variables, sources: Sources) -> Design:
     """Read `experiments` and `predict`, which are the last sections to add variables."""
-    experiments, needs = read_experiments(root["experiments"], model, variables, sources)
+    unrecognized = read_unrecognized(root.get("unrecognized"), Unrecognized())
+    experiments, needs = read_experiments(
+        root["experiments"], model, variables, sources, unrecognized
+    )
     request = Request({})
     if "predict" in root:
         from bmcfit.experiments.predict import read_predict
@@ -125,7 +133,36 @@ def read_design(root: Node, model: Model, variables: Variables, sources: Sources
     means = {name: float(prior.mean[variables.row(name)]) for name in free}
     _check_energies(needs, model, fixed | means)
     bound = BoundModel(model, fixed, means, variables.names)
-    return Design(variables.n, prior, bound, experiments, request, reactions)
+    defect = None
+    if "defect" in root["model"]:
+        from bmcfit.experiments.discrepancy.defect import read_defect
+
+        low, high = min(need.low for need in needs), max(need.high for need in needs)
+        defect = read_defect(root["model"]["defect"], model, reactions, low, high)
+    design = Design(variables.n, prior, bound, experiments, request, reactions, defect)
+    if design.has_unstated:
+        _check_unstated(root["experiments"], design)
+    return design
+
+
+def _check_unstated(node: Node, design: Design) -> None:
+    """The resonance scatter, unrecognized uncertainties and a defect need normal likelihoods."""
+    terms = "unrecognized, defect or resonance_scatter"
+    points = sum(len(each.measurement.value) for each in design.experiments)
+    if len(design.experiments) > MAX_COUPLED_EXPERIMENTS or points > MAX_COUPLED_POINTS:
+        raise node.key_error(
+            f"a deck with {terms} is limited to {MAX_COUPLED_EXPERIMENTS} experiments and "
+            f"{MAX_COUPLED_POINTS:,} points"
+        )
+    is_shared = design.defect is not None or design.model.model.has_scatter
+    for each in design.experiments:
+        if not each.has_fixed_covariance and (is_shared or each.unrecognized.is_asked):
+            key = "extra_uncertainty" if each.likelihood.is_normal else "likelihood"
+            exempt = "" if is_shared else ", or add `unrecognized: false` to this experiment"
+            raise node[each.name][key].error(
+                f"student_t and a free extra uncertainty do not go with {terms}: remove this, "
+                f"since `unrecognized: auto` learns how far the points scatter{exempt}"
+            )
 
 
 def _check_energies(needs: list[Need], model: Model, values: dict[str, float]) -> None:

@@ -3,20 +3,27 @@
 If a point's uncertainty is a fraction p of its measured value, those that fell low weigh most, and
 their mean is low by about 2p². With u = p t, for the calculated values t of the best fit, the
 weights no longer depend on the noise. They are then held, so every solver has the same likelihood.
+The terms that a deck adds to its stated uncertainties are found in the same rounds.
 """
 
 import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.errors import SolverError
-from bmcfit.experiments.assemble import Assembly, Reference
-from bmcfit.inference.least_squares.displacement import displacement, least_squares
+from bmcfit.experiments.assemble import MEASURED, Assembly, Reference
+from bmcfit.experiments.discrepancy.unstated import Unstated, linearise, unstated_at
+from bmcfit.inference.discrepancy.sizes import SIZE_TOLERANCE, learn
+from bmcfit.inference.least_squares.displacement import displacement, joint_mode, least_squares
 
 MAX_BIAS = 1 / 3
 """Statistical uncertainties stay as stated unless that moves an answer by this many std."""
 TOLERANCE = 1e-4
 """The relative change in any point's uncertainty at which the iteration ends."""
-MAX_ITERATIONS = 100
+UNSTATED_TOLERANCE = 1e-3
+"""The same for the calculated values, where the likelihood has terms that are not stated."""
+MAX_ITERATIONS, _PATIENT_ROUNDS = 100, 10
+_SWEEPS = 6
+"""Over the sizes, in one round. Tuned on the reference cases: the next fit moves them anyway."""
 
 
 def reweighted(assembly: Assembly, start: Array, treatment: str) -> Assembly:
@@ -25,9 +32,9 @@ def reweighted(assembly: Assembly, start: Array, treatment: str) -> Assembly:
     It is the very same assembly if they already do.
     """
     statistics = assembly.reference.statistics
-    if statistics or any(each.has_relative_extra for each in assembly.stated):
+    if statistics or assembly.design.needs_best_fit:
         assembly, start = _iterate(assembly, start, statistics)
-    if not statistics and any(each.has_relative_statistics for each in assembly.stated):
+    if not statistics and any(each.has_relative_statistics for each in assembly.design.experiments):
         unbiased = assembly.referred_to(_reference(assembly, start, statistics=True))
         if _bias(assembly, unbiased, start, treatment) >= MAX_BIAS:
             assembly, _ = _iterate(assembly, start, statistics=True)
@@ -36,14 +43,23 @@ def reweighted(assembly: Assembly, start: Array, treatment: str) -> Assembly:
 
 def _iterate(assembly: Assembly, values: Array, statistics: bool) -> tuple[Assembly, Array]:
     """Weigh and fit in turn, with θ fitted too, until the weights stay. Also the last fit (d,)."""
+    has_unstated = assembly.design.has_unstated
+    if has_unstated:
+        values = joint_mode(assembly.problem, values)
     for count in range(MAX_ITERATIONS):
         reference = _reference(assembly, values, statistics)
-        if assembly.reference.calculated and _has_settled(assembly, reference):
+        if has_unstated:
+            reference = reference._replace(unstated=_learned(assembly, values))
+        if _has_settled(assembly.reference, reference, count):
             return assembly, values
         assembly = assembly.referred_to(reference)
-        fitted = least_squares(assembly.problem, "fit", values).mean
+        if has_unstated:
+            # Those terms need cross sections at the fit, so it must keep within the bounds.
+            fitted = joint_mode(assembly.problem, values)
+        else:
+            fitted = least_squares(assembly.problem, "fit", values).mean
         # Weights that swing to and fro settle under half steps.
-        values = fitted if count < MAX_ITERATIONS // 10 else (values + fitted) / 2
+        values = fitted if count < _PATIENT_ROUNDS else (values + fitted) / 2
     raise SolverError(
         "the uncertainties that are percentages of calculated values do not settle, as happens "
         "where the model is near zero: give those experiments absolute uncertainties"
@@ -57,17 +73,36 @@ def _reference(assembly: Assembly, values: Array, statistics: bool) -> Reference
         outputs = problem.model(column[problem.model_rows])
     calculated = {
         each.name: term.calculated(outputs, column)[:, 0]
-        for each, term in zip(assembly.stated, problem.terms, strict=True)
+        for each, term in zip(assembly.design.experiments, problem.terms, strict=True)
         if each.has_relative_extra or (statistics and each.has_relative_statistics)
     }
-    return Reference(calculated, statistics)
+    return Reference(calculated, statistics, assembly.reference.unstated)
 
 
-def _has_settled(assembly: Assembly, reference: Reference) -> bool:
-    old = assembly.reference
-    return old.statistics == reference.statistics and all(
+@np.errstate(all="ignore")
+def _learned(assembly: Assembly, values: Array) -> Unstated:
+    """The unstated terms at `values` (d,), with their sizes some way nearer to the end."""
+    problem, experiments, last = assembly.problem, assembly.experiments, assembly.reference.unstated
+    unstated = unstated_at(problem, assembly.scope, experiments, assembly.design.defect, values)
+    if all(effect.size is not None for effect in unstated.sizes.effects):
+        return unstated
+    data = linearise(problem, experiments, unstated, values)
+    return unstated._replace(sizes=learn(data, (last or unstated).sizes, _SWEEPS))
+
+
+def _has_settled(old: Reference, new: Reference, rounds: int) -> bool:
+    if old is MEASURED or old.statistics != new.statistics or (new.unstated and not old.unstated):
+        return False
+    if old.unstated and new.unstated:
+        # Sizes can creep or alternate by amounts that move no answer, so patience runs out.
+        slack = np.clip(rounds / _PATIENT_ROUNDS, 1, 3) ** 2
+        pairs = zip(new.unstated.calculated, old.unstated.calculated, strict=True)
+        has_stayed = all(np.allclose(*pair, slack * UNSTATED_TOLERANCE, 0) for pair in pairs)
+        change = new.unstated.sizes.change_from(old.unstated.sizes)
+        return has_stayed and change < 2 * slack * SIZE_TOLERANCE
+    return all(
         np.allclose(values, old.calculated[name], TOLERANCE, 0, equal_nan=True)
-        for name, values in reference.calculated.items()
+        for name, values in new.calculated.items()
     )
 
 
@@ -85,7 +120,9 @@ def remarks(assembly: Assembly) -> tuple[str, ...]:
     """What the summary says if the statistical uncertainties are not the stated ones."""
     if not assembly.reference.statistics:
         return ()
-    names = ", ".join(each.name for each in assembly.stated if each.has_relative_statistics)
+    names = ", ".join(
+        each.name for each in assembly.design.experiments if each.has_relative_statistics
+    )
     return (
         f"the statistical uncertainties of {names} would weigh the points by their own noise, and "
         "so bias the answer: they were scaled to the calculated values",

@@ -16,7 +16,7 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.errors import ModelError
 from bmcfit.inference.priors.joint import Prior
-from bmcfit.inference.problem import Expansion, Problem, Run
+from bmcfit.inference.problem import Expansion, Factor, Problem, Run
 
 # Limits of memory.
 _LARGEST_BATCH = 2048
@@ -61,7 +61,8 @@ class PosteriorDensity:
         largest_array = max(d**2, problem.outputs * (len(problem.model_rows) + 1))
         in_cache, in_memory = max(_CACHED_VALUES // d**2, 8), max(_MOST_VALUES // largest_array, 1)
         self.batch = power_of_two_up_to(min(in_cache, in_memory, _LARGEST_BATCH // 2))
-        self._cells = [(d * term.rows[:, None] + term.rows).ravel() for term in problem.terms]
+        self._factors: list[Factor] = [*problem.own_terms().values(), *problem.couplings]
+        self._cells = [(d * each.rows[:, None] + each.rows).ravel() for each in self._factors]
 
     def outputs(self, values: Array) -> Array:
         """The expensive stage, (K, B), at physical values (d, B)."""
@@ -75,14 +76,14 @@ class PosteriorDensity:
         for part in blocks(len(total), size):
             batch = values[:, part]
             model = self.outputs(batch) if outputs is None else outputs[:, part]
-            for term in self.problem.terms:
-                total[part] += term.log_likelihood(model, batch)
+            for factor in self._factors:
+                total[part] += factor.log_likelihood(model, batch)
             # An infinite cross section would otherwise pass for a mere bad fit.
             if not np.isfinite(total[part]).all():
                 failed = ~(total[part] < np.inf) | ~np.isfinite(model).all(0)
                 if failed.any():
                     raise self.failure(batch[:, failed.argmax()])
-        return total
+        return total * self.problem.power
 
     def log_density(self, w: Array) -> tuple[Array, Array]:
         """−U (B,) at latent points (d, B), and their physical values (d, B)."""
@@ -93,9 +94,7 @@ class PosteriorDensity:
     def chi2(self, w: Array) -> tuple[Array, Array]:
         """Eq. 4 (B,) at latent points (d, B), and each experiment's part of it (terms, B)."""
         values = self.prior.values(w)
-        outputs = self.outputs(values)
-        parts = [term.chi2(outputs, values) for term in self.problem.terms]
-        by_experiment = np.reshape(parts, (len(parts), w.shape[1]))
+        by_experiment = self.problem.chi2(self.outputs(values), values)
         return by_experiment.sum(0) + np.vecdot(w.T, self.prior.pull(w).T), by_experiment
 
     def failure(self, point: Array) -> ModelError:
@@ -119,12 +118,14 @@ class PosteriorDensity:
         outputs, jacobian = self.problem.model.linearise(values[self.problem.model_rows])
         total, gradient = np.zeros(count), np.zeros((d, count))
         information = np.zeros((d * d, count))
-        for term, cells in zip(self.problem.terms, self._cells, strict=True):
-            part = term.expand(outputs, jacobian, values)
+        for factor, cells in zip(self._factors, self._cells, strict=True):
+            part = factor.expand(outputs, jacobian, values)
             total += part.log_likelihood
-            gradient[term.rows] += part.gradient
+            gradient[factor.rows] += part.gradient
             information[cells] += part.information.reshape(len(cells), count)
-        return Expansion(total, gradient, information.reshape(d, d, count))
+        whole = Expansion(total, gradient, information.reshape(d, d, count))
+        power = self.problem.power
+        return whole if power == 1 else Expansion(*(power * each for each in whole))
 
     def expand(self, w: Array, rows: IntArray) -> LocalCost:
         """The cost near latent points (d, B), as a function of the variables `rows`."""

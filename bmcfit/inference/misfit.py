@@ -15,7 +15,7 @@ from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import chi2_survival
 
 # Conventions.
-IMPROBABLE = 0.01
+IMPROBABLE, REFUTED = 0.01, 0.001  # p values, for a warning and for a fault
 _HOPELESS = 3  # χ² for each point, above which a covariance means nothing
 _MATERIAL = 2.0  # the least fall in χ² for which the priors as given replace normal ones
 # Limits of time, for fits that only have to tell minima apart.
@@ -24,7 +24,7 @@ _STARTS, _PRIOR_DRAWS = 16, 4096
 
 
 def is_hopeless(chi2: float, points: int) -> bool:
-    return chi2 > _HOPELESS * points and chi2_survival(chi2, points) < IMPROBABLE
+    return chi2 > _HOPELESS * points and chi2_survival(chi2, points) < REFUTED
 
 
 def _starts(posterior: PosteriorEstimate) -> Array:
@@ -47,9 +47,15 @@ def _minimum(problem: Problem, prior: Prior, starts: Array, run: Run) -> Goodnes
     if np.isnan(chi2):
         raise density.failure(values[:, 0])
     covariance = np.linalg.inv(found.hessian[0]) * slope * slope.T
-    verdict = float(chi2), problem.points, chi2_survival(float(chi2), problem.points)
     return GoodnessOfFit(
-        *verdict, by_experiment[:, 0], found.w[:, 0] ** 2, values[:, 0], covariance
+        chi2=float(chi2),
+        points=problem.points,
+        p_value=chi2_survival(float(chi2), problem.points),
+        by_experiment=by_experiment[:, 0],
+        by_prior=found.w[:, 0] ** 2,
+        mean=values[:, 0],
+        covariance=covariance,
+        log_evidence=float(found.log_mass()[0] - 0.5 * np.linalg.slogdet(prior.correlation)[1]),
     )
 
 
@@ -68,48 +74,11 @@ def measure_misfit(
     allowed = prior.inside(normal.mean[:, None]).all()
     if allowed and (method != "bmc" or normal.p_value >= IMPROBABLE or not prior.non_normal.any()):
         return normal
-    starts = prior.latent(np.clip(starts, prior.low[:, None], prior.high[:, None]))
-    # A start on a bound is infinitely far out in w.
-    starts[prior.non_normal] = starts[prior.non_normal].clip(-3, 3)
-    exact = _minimum(problem, prior, starts, run)
+    exact = _minimum(problem, prior, prior.starts_at(starts), run)
     if allowed and exact.chi2 > normal.chi2 - _MATERIAL:
         return normal
-    return exact._replace(mean=normal.mean, covariance=normal.covariance)
-
-
-def _culprits(problem: Problem, misfit: GoodnessOfFit) -> str:
-    """The experiments and priors that are improbable by themselves, or else the least probable."""
-    parts = []
-    for term, chi2 in zip(problem.terms, misfit.by_experiment, strict=True):
-        text = f"experiment {term.name} ({chi2:.1f} for {term.points} points)"
-        parts.append((chi2_survival(chi2, term.points), text))
-    for name, chi2 in zip(problem.names, misfit.by_prior, strict=True):
-        text = f"the prior of {name} ({chi2**0.5:.1f} standard deviations off)"
-        parts.append((chi2_survival(chi2, 1), text))
-    parts.sort()
-    named = [text for p_value, text in parts[:4] if p_value < IMPROBABLE] or [parts[0][1]]
-    return ", ".join(named)
-
-
-def judge_misfit(
-    problem: Problem, posterior: PosteriorEstimate, misfit: GoodnessOfFit, accept: bool
-) -> PosteriorEstimate:
-    """The posterior with a warning for an improbable misfit, or a fault for a hopeless one."""
-    if misfit.p_value >= IMPROBABLE:
-        return posterior
-    p_value = f"p = {misfit.p_value:.1g}" if misfit.p_value > 1e-99 else "p < 1e-99"
-    finding = (
-        f"the data disagree with the model, the priors or each other: chi-square is "
-        f"{misfit.chi2:.1f} for {misfit.points} points ({p_value}), most of all from "
-        f"{_culprits(problem, misfit)}"
-    )
-    if accept or not is_hopeless(misfit.chi2, misfit.points):
-        return posterior._replace(warnings=(*posterior.warnings, finding))
-    fault = (
-        f"{finding}. The covariance means nothing then: check those inputs, give an experiment an "
-        "extra_uncertainty, or set solver.accept_misfit: true"
-    )
-    return posterior._replace(faults=(fault, *posterior.faults))
+    kept = ("mean", "covariance", "log_evidence")
+    return exact._replace(**{field: getattr(normal, field) for field in kept})
 
 
 @np.errstate(all="ignore")

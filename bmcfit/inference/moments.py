@@ -180,13 +180,17 @@ def thin(samples: WeightedSamples, size: int) -> WeightedSamples:
     return WeightedSamples(samples.values[:, kept], weights)
 
 
-def _thin_replicates(samples: WeightedSamples, size: int) -> WeightedSamples:
-    """`size` draws at most, with each replicate keeping its weight."""
-    if len(samples.weights) <= size:
-        return samples
-    by_replicate, count = samples.weights.reshape(REPLICATES, -1), size // REPLICATES
-    kept = np.concatenate([r * len(w) + resample(w, count) for r, w in enumerate(by_replicate)])
-    return WeightedSamples(samples.values[:, kept], np.repeat(by_replicate.sum(1) / count, count))
+def usable(samples: WeightedSamples, size: int) -> WeightedSamples:
+    """`size` draws at most, at which a model can be run, with each replicate keeping its weight."""
+    values, weights = samples
+    if len(weights) > size:
+        by_replicate, count = weights.reshape(REPLICATES, -1), size // REPLICATES
+        kept = np.concatenate([r * len(w) + resample(w, count) for r, w in enumerate(by_replicate)])
+        values, weights = values[:, kept], np.repeat(by_replicate.sum(1) / count, count)
+    # A draw without weight may lie where the model has no value.
+    return WeightedSamples(
+        np.where(weights > 0, values, values[:, weights.argmax(), None]), weights
+    )
 
 
 def propagate(posterior: PosteriorEstimate, stage: Stage, rows: IntArray) -> Moments:
@@ -200,12 +204,9 @@ def propagate(posterior: PosteriorEstimate, stage: Stage, rows: IntArray) -> Mom
         slopes = jacobian[:, :, 0]
         covariance = slopes.T @ moments.covariance[np.ix_(rows, rows)] @ slopes
         return normal_moments(outputs[:, 0], (covariance + covariance.T) / 2)
-    inputs = samples.values[rows]
-    # A draw without weight may lie where the model has no value.
-    inputs[:, samples.weights == 0] = inputs[:, samples.weights.argmax(), None]
-    size = min(_PROPAGATED_SAMPLES, _PROPAGATED_VALUES // len(stage(inputs[:, :1])))
-    inputs, weights = _thin_replicates(
-        WeightedSamples(inputs, samples.weights), max(size, _FEWEST_PROPAGATED)
-    )
+    samples = samples._replace(values=samples.values[rows])
+    count = len(stage(samples.values[:, samples.weights.argmax(), None]))
+    size = min(_PROPAGATED_SAMPLES, _PROPAGATED_VALUES // count)
+    inputs, weights = usable(samples, max(size, _FEWEST_PROPAGATED))
     chunks = [stage(inputs[:, part]) for part in blocks(len(weights), _BATCH)]
     return moments_of(WeightedSamples(np.hstack(chunks), weights))

@@ -80,10 +80,12 @@ class GoodnessOfFit(NamedTuple):
     """(d,) where the minimum lies: GLS's `fit` answer."""
     covariance: Array
     """(d, d)"""
+    log_evidence: float
+    """ln p(y), by Laplace's approximation there."""
 
 
 class Solution(NamedTuple):
-    """A posterior with its misfit, whose verdict is among the posterior's faults and warnings."""
+    """A posterior, and the misfit on which it is yet to be judged."""
 
     posterior: PosteriorEstimate
     misfit: GoodnessOfFit

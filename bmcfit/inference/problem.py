@@ -7,6 +7,8 @@ p, K model outputs, and a batch of B sets of values. Values are physical: eV, ba
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.priors.joint import Prior
 
@@ -32,12 +34,26 @@ class Expansion(NamedTuple):
     """(k, k, B), positive semi-definite: Gᵀ My⁻¹ G, or what takes its place in Gauss-Newton."""
 
 
-class LikelihoodTerm(Protocol):
-    """One experiment's factor in the likelihood.
+class Factor(Protocol):
+    """A factor in the likelihood.
 
     `outputs` (K, B) and `jacobian` (p, K, B) are the model's, and `values` (d, B) holds every
     variable. Derivatives are with respect to `rows`.
     """
+
+    @property
+    def rows(self) -> IntArray:
+        """The distinct variables on which it depends, directly or through the model."""
+
+    def log_likelihood(self, outputs: Array, values: Array) -> Array:
+        """ln p(y | x, θ) with its determinant, (B,); −inf where the data are impossible."""
+
+    def expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
+        """The log likelihood with its exact gradient and its information."""
+
+
+class LikelihoodTerm(Factor, Protocol):
+    """One experiment's factor."""
 
     @property
     def name(self) -> str: ...
@@ -47,18 +63,8 @@ class LikelihoodTerm(Protocol):
         """The number of measured values."""
 
     @property
-    def rows(self) -> IntArray:
-        """The distinct variables on which this term depends, directly or through the model."""
-
-    @property
     def gaussian(self) -> bool:
         """Whether y − t is normal with a fixed covariance, as least squares requires."""
-
-    def log_likelihood(self, outputs: Array, values: Array) -> Array:
-        """ln p(y | x, θ) with its determinant, (B,); −inf where the data are impossible."""
-
-    def expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
-        """The log likelihood with its exact gradient and its information."""
 
     def chi2(self, outputs: Array, values: Array) -> Array:
         """The misfit (B,), scaled so that a point adds 1 on average under this likelihood."""
@@ -71,6 +77,20 @@ class LikelihoodTerm(Protocol):
 
     def locate(self, outputs: Array, values: Array) -> str:
         """Where t is not a number, for a batch of one: such as "total at 25 keV"."""
+
+
+class JointTerm(Factor, Protocol):
+    """A normal factor that spans experiments. It replaces or corrects each one's term."""
+
+    @property
+    def terms(self) -> IntArray:
+        """Which experiments it spans."""
+
+    @property
+    def replaced(self) -> frozenset[int]: ...
+
+    def chi2(self, outputs: Array, values: Array) -> Array:
+        """(len(terms), B) its misfit, shared out among them."""
 
 
 class Problem(NamedTuple):
@@ -87,11 +107,28 @@ class Problem(NamedTuple):
     terms: tuple[LikelihoodTerm, ...]
     outputs: int = 1
     """K, if it is so large that batches must be cut to fit in memory."""
+    couplings: tuple[JointTerm, ...] = ()
+    power: float = 1.0
+    """To which the likelihood is raised, for tempering."""
 
     @property
     def points(self) -> int:
         """The number of measured values."""
         return sum(term.points for term in self.terms)
+
+    def own_terms(self) -> dict[int, LikelihoodTerm]:
+        """Those that no coupling replaces, by their places. With the couplings, they are all."""
+        replaced = {index for coupling in self.couplings for index in coupling.replaced}
+        return {index: term for index, term in enumerate(self.terms) if index not in replaced}
+
+    def chi2(self, outputs: Array, values: Array) -> Array:
+        """(experiments, B) each one's part of the misfit."""
+        parts = np.zeros((len(self.terms), values.shape[1]))
+        for index, term in self.own_terms().items():
+            parts[index] = term.chi2(outputs, values)
+        for coupling in self.couplings:
+            parts[coupling.terms] += coupling.chi2(outputs, values)
+        return parts
 
 
 class Run:

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 import numpy as np
 
 from bmcfit.errors import BmcfitError, InputError, SolverError
-from bmcfit.inference.misfit import is_hopeless, is_refuted, judge_misfit, measure_misfit
+from bmcfit.inference.misfit import is_hopeless, is_refuted, measure_misfit
 from bmcfit.inference.posterior import PosteriorEstimate, Solution
 from bmcfit.inference.problem import Problem, Run
 from bmcfit.inference.settings import (
@@ -28,6 +28,7 @@ SOLVERS = {
     "bmc importance": "bmcfit.inference.paper.sampler:solve_paper",
 }
 """By method and sampler. A run imports only its own."""
+_EVIDENCE_PRECISION = 0.05
 
 
 def check(problem: Problem, settings: Settings) -> None:
@@ -73,8 +74,8 @@ def gls_settings(settings: Settings) -> Settings:
     return settings._replace(method="gls", marginalization="linear")
 
 
-def in_place_of_sampling(problem: Problem, solution: Solution) -> Solution | None:
-    """An unjudged least-squares answer as the last word, if it bears out a hopeless misfit."""
+def in_place_of_sampling(solution: Solution) -> Solution | None:
+    """A least-squares answer as the last word, if it bears out a hopeless misfit."""
     posterior, misfit = solution
     if not is_hopeless(misfit.chi2, misfit.points):
         return None
@@ -82,13 +83,13 @@ def in_place_of_sampling(problem: Problem, solution: Solution) -> Solution | Non
     note = "sampling was skipped because of the misfit, so this is the least-squares answer"
     diagnostics = {**posterior.diagnostics, "sampling": "skipped"}
     posterior = posterior._replace(diagnostics=diagnostics, faults=(), warnings=(note,))
-    return Solution(judge_misfit(problem, posterior, misfit, False), misfit)
+    return Solution(posterior, misfit)
 
 
-def solve_unjudged(
+def run_solver(
     problem: Problem, settings: Settings, progress: Callable[[float], None] | None = None
 ) -> Solution:
-    """`solve`, but for the verdict on the misfit. The problem has passed `check`."""
+    """The chosen solver's answer, however bad the misfit. The problem has passed `check`."""
     name = f"bmc {settings.sampler}" if settings.method == "bmc" else settings.method
     solver: Solver = resolve_name(SOLVERS[name])
     run = Run(progress)
@@ -119,8 +120,16 @@ def solve(
     check(problem, settings)
     if is_sampled(problem, settings) and not settings.accept_misfit and is_refuted(problem):
         with suppress(BmcfitError):
-            fit = solve_unjudged(problem, gls_settings(settings))
-            if solution := in_place_of_sampling(problem, fit):
+            fit = run_solver(problem, gls_settings(settings))
+            if solution := in_place_of_sampling(fit):
                 return solution
-    posterior, misfit = solve_unjudged(problem, settings, progress)
-    return Solution(judge_misfit(problem, posterior, misfit, settings.accept_misfit), misfit)
+    posterior, misfit = run_solver(problem, settings, progress)
+    if settings.method == "bmc" and not (
+        posterior.faults or "log_evidence" in posterior.diagnostics
+    ):
+        # Draws with θ fixed tell nothing of the joint model.
+        joint = Settings(nuisance="fit", precision=_EVIDENCE_PRECISION, seed=settings.seed)
+        found = run_solver(problem, joint).posterior.diagnostics
+        evidence = {key: found[key] for key in ("log_evidence", "log_evidence_error")}
+        posterior = posterior._replace(diagnostics={**posterior.diagnostics, **evidence})
+    return Solution(posterior, misfit)

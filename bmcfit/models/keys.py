@@ -13,7 +13,8 @@ from bmcfit.models.nuclides import (
 )
 
 UNNAMED = "target"
-TARGET_KEYS = ("target", "nuclides")
+COMMON_KEYS = ("type", "target", "nuclides", "defect")
+"""Those of every type of model."""
 INPUT_UNITS = ("eV", "b", "fm", "1/MeV", "atoms/b", "atoms/barn")
 
 

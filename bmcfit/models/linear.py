@@ -23,10 +23,10 @@ from bmcfit.formats.tables.table import Table
 from bmcfit.formats.units import SAME_ENERGY
 from bmcfit.inference.problem import Stage
 from bmcfit.models.base import Model, Reaction
-from bmcfit.models.keys import TARGET_KEYS, read_masses, with_details
+from bmcfit.models.keys import COMMON_KEYS, read_masses, with_details
 from bmcfit.models.reactions import split_reaction
 
-KEYS = ("type", "table", "sensitivities", "reference", "parameters", *TARGET_KEYS)
+KEYS = (*COMMON_KEYS, "table", "sensitivities", "reference", "parameters")
 
 
 class Tabulated(NamedTuple):

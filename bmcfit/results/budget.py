@@ -7,11 +7,15 @@ with slopes g has the variance g P gᵀ = Σ (g P) I_e (g P)ᵀ + (g P) Λ (g P)
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray, relative, standard_deviations
-from bmcfit.experiments.design import Design
+from bmcfit.experiments.assemble import Assembly
+from bmcfit.experiments.discrepancy.analysis import Analysis
+from bmcfit.experiments.discrepancy.unstated import Unstated
+from bmcfit.inference.discrepancy.linear import LinearFit
 from bmcfit.inference.moments import correlation
 from bmcfit.inference.posterior import PosteriorEstimate
 from bmcfit.inference.problem import Problem
@@ -19,15 +23,32 @@ from bmcfit.results.predictions import Predictions
 from bmcfit.results.record import Budget
 
 
+class _Shares(NamedTuple):
+    """Of the variance with θ held, unless θ is fitted. For each quantity they sum to 1."""
+
+    experiments: Array
+    """(q, experiments)"""
+    priors: Array
+    """(q, unknowns) of the variables that are fitted, and then of the unstated terms."""
+    scatter: Array
+    """(q, 1)"""
+    weight: Array
+    """(experiments,)"""
+
+
 def budget(
-    design: Design,
-    problem: Problem,
+    assembly: Assembly,
     posterior: PosteriorEstimate,
     treatment: str,
     predictions: Predictions,
+    analysis: Analysis | None,
 ) -> Budget:
-    """The budget of a posterior that was found under this treatment of the nuisance parameters."""
-    n, covariance = design.n, posterior.moments.covariance
+    """The budget of a posterior that was found under this treatment of the nuisance parameters.
+
+    If the model has a defect, the posterior holds its amplitudes after the variables.
+    """
+    design, covariance = assembly.design, posterior.moments.covariance
+    n, d = design.n, len(design.names)
     names, variance = design.names[:n], np.diag(covariance)[:n]
     slopes, cross = np.eye(n, len(covariance)), covariance[:n]
     if (groups := predictions.multigroup) and predictions.dependence:
@@ -37,29 +58,70 @@ def budget(
         slopes = np.vstack([slopes, predictions.dependence.slopes])
         cross = np.vstack([cross, predictions.dependence.cross_covariance])
 
-    precision = _inverse(design.prior.covariance)
-    fitted = len(covariance) if treatment == "fit" else n
-    experiments, priors, weight = _linear_shares(
-        problem, posterior.moments.mean, precision[:fitted, :fitted], slopes[:, :fitted]
-    )
-    statistical = covariance[:fitted, :fitted]
-    nuisance = np.zeros((len(names), len(covariance) - n))
+    fitted, without, unstated = d if treatment == "fit" else n, None, assembly.reference.unstated
+    if analysis is not None:
+        fit = analysis.under(treatment, n)
+        latent = np.pad(slopes, ((0, 0), (0, len(fit.mean) - len(covariance))))
+        latent[:, :d] *= fit.equations.data.slope
+        moves = [latent @ fit.left_out(index)[1] for index in range(len(design.experiments))]
+        without = relative(np.column_stack(moves), np.sqrt(variance)[:, None])
+    if analysis is not None and unstated is not None:
+        shares = _shares_with_unstated(fit, unstated, latent, n)
+    else:
+        precision = _inverse(design.prior.covariance)[:fitted, :fitted]
+        mean = posterior.moments.mean[:d]
+        shares = _linear_shares(assembly.problem, mean, precision, slopes[:, :fitted])
+
+    nuisance, statistical = np.zeros((len(names), d - n)), covariance
     if posterior.statistical is not None and treatment == "marginalize":
         statistical = posterior.statistical
-        nuisance = relative(_regressed(cross[:, n:], covariance[n:, n:]), variance[:, None])
-    explained = relative(_quadratic(slopes[:, :fitted], statistical), variance)[:, None]
-    experiments, priors = experiments * explained, priors * explained
-    nuisance[:, : fitted - n] = priors[:, n:]
+        nuisance = relative(_regressed(cross[:, n:d], covariance[n:d, n:d]), variance[:, None])
+    explained = relative(_quadratic(slopes[:, : len(statistical)], statistical), variance)[:, None]
+    experiments, priors, scatter = (explained * part for part in shares[:3])
+    nuisance[:, : fitted - n] = priors[:, n:fitted]
     prior = priors[:, :n].sum(axis=1)
-    whole = np.where(variance > 0, 1.0, 0.0)
-    remainder = whole - nuisance.sum(axis=1) - experiments.sum(axis=1) - prior
-    return Budget(names, nuisance, experiments, prior, remainder, weight)
+    parts = np.hstack([nuisance, experiments, priors[:, :n], priors[:, d:], scatter])
+    remainder = np.where(variance > 0, 1.0, 0.0) - parts.sum(axis=1)
+    found = Budget(names, nuisance, experiments, prior, remainder, shares.weight, without)
+    if analysis is None or unstated is None:
+        return found
+    # An experiment's own unknowns come after those of the defect.
+    own = (rows[rows >= len(covariance)] for rows, _ in unstated.columns)
+    has_unrecognized = any(each.unrecognized.is_asked for each in design.experiments)
+    return found._replace(
+        unrecognized=np.column_stack([priors[:, rows].sum(1) for rows in own])
+        if has_unrecognized
+        else None,
+        scatter=scatter[:, 0] if unstated.scatter else None,
+        defect=priors[:, d : len(covariance)].sum(1) if unstated.defect else None,
+    )
 
 
-def _linear_shares(
-    problem: Problem, mean: Array, precision: Array, slopes: Array
-) -> tuple[Array, Array, Array]:
-    """The shares (q, experiments) and (q, fitted) of the module's equation, and the weights.
+def _shares_with_unstated(fit: LinearFit, unstated: Unstated, slopes: Array, n: int) -> _Shares:
+    """The module's equation in the linear model of the data, for `slopes` by its unknowns."""
+    equations, data = fit.equations, fit.equations.data
+    covariance, d = fit.covariance, len(data.latent)
+    response, std = slopes @ covariance[:-1], unstated.sizes.std(data)
+    of_variables = response[:, :d] * (response[:, :d] @ data.prior_precision)
+    priors = np.hstack([of_variables, relative(response[:, d:-1], std) ** 2])
+    experiments, weight = np.empty((len(slopes), len(data.blocks))), np.empty(len(data.blocks))
+    for index, (block, within) in enumerate(zip(data.blocks, equations.within, strict=True)):
+        experiments[:, index] = _quadratic(response[:, block.rows], within)
+        weight[index] = (covariance[np.ix_(block.rows, block.rows)] * within)[block.rows < n].sum()
+    scatter = np.zeros((len(slopes), 1))
+    if data.shared is not None:
+        by_cell = response @ equations.weighted_means.T
+        leverage = np.vecdot(equations.weighted_means @ covariance[:, :n], equations.means[:, :n])
+        firsts = [cells.start for cells in equations.cells]
+        experiments += np.add.reduceat(by_cell**2 * equations.own, firsts, axis=1)
+        weight += np.add.reduceat(leverage, firsts)
+        scatter[:, 0] = _quadratic(by_cell, data.shared)
+    variance = np.hstack([experiments, priors, scatter]).sum(axis=1, keepdims=True)
+    return _Shares._make([*(relative(p, variance) for p in (experiments, priors, scatter)), weight])
+
+
+def _linear_shares(problem: Problem, mean: Array, precision: Array, slopes: Array) -> _Shares:
+    """The module's equation at the posterior `mean`, for the variables that are fitted.
 
     An experiment's weight is the trace of P I_e over the parameters: how many it determines.
     """
@@ -76,7 +138,8 @@ def _linear_shares(
         weight[index] = influence[rows < problem.n].sum()
     priors = response * (response @ precision)
     variance = (experiments.sum(axis=1) + priors.sum(axis=1))[:, None]
-    return relative(experiments, variance), relative(priors, variance), weight
+    none = np.zeros_like(variance)
+    return _Shares(relative(experiments, variance), relative(priors, variance), none, weight)
 
 
 def _information(problem: Problem, mean: Array, fitted: int) -> list[tuple[IntArray, Array]]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from bmcfit.arrays import standard_deviations
-from bmcfit.results.record import Result
+from bmcfit.results.record import FittedDefect, FittedExperiment, Result, Validation
 
 
 def digest(result: Result) -> dict[str, Any]:
     """All but the deck, the data, the samples and the covariances of predictions."""
-    nuisance, groups = result.nuisance, result.multigroup
+    nuisance, groups, fit = result.nuisance, result.multigroup, result.gls_fit_predictions
     return {
         **pick(result, "title", "method", "seed", "converged", "faults", "warnings"),
         **pick(result, "bmcfit_version", "far_from_fit", "diagnostics"),
@@ -26,11 +26,13 @@ def digest(result: Result) -> dict[str, Any]:
             nuisance.names,
             {"unit": nuisance.units} | pick(nuisance, "prior_mean", "prior_std", "mean", "std"),
         ),
-        "misfit": pick(result.misfit, "chi2", "points", "p_value"),
+        "misfit": pick(result.misfit, "chi2", "points", "p_value") | trends(result.validation),
         "experiments": {
-            name: pick(each, "observable", "chi2") | {"points": len(each.measured)}
-            for name, each in result.experiments.items()
+            name: _experiment(result, index, each)
+            for index, (name, each) in enumerate(result.experiments.items())
         },
+        "defect": result.defect and _defect(result.defect),
+        "gls_fit_predictions": fit and pick(fit, "mean", "std"),
         "cross_sections": {
             reaction: pick(section, "energy", "mean", "std")
             for reaction, section in result.cross_sections.items()
@@ -54,6 +56,33 @@ def _parameters(result: Result) -> dict[str, Any]:
         columns |= {f"{prefix}_mean": moments.mean, f"{prefix}_std": moments.std}
     columns |= {f"std_{name}": standard_deviations(part) for name, part in posterior.parts.items()}
     return _by_name(result.parameters.names, columns)
+
+
+def _experiment(result: Result, index: int, each: FittedExperiment) -> dict[str, Any]:
+    found = pick(each, "observable", "chi2") | {"points": len(each.measured)}
+    if result.validation:
+        found |= left_out(result.validation, index)
+    if errors := result.unrecognized:
+        found["unrecognized"] = {name: values[index] for name, values in errors._asdict().items()}
+    if each.scatter is not None:
+        found["resonance_scatter"] = each.relative_scatter
+    return found
+
+
+def left_out(validation: Validation, index: int) -> dict[str, float]:
+    """One experiment beside what the rest predict for it."""
+    fields = ("offset", "offset_std", "level", "level_p_value", "p_value")
+    found = {name: values[index] for name, values in pick(validation, *fields).items()}
+    return found | {"chi2_left_out": validation.chi2[index]}
+
+
+def trends(validation: Validation | None) -> dict[str, float]:
+    return pick(validation, "trend_chi2", "trend_dof", "trend_p_value") if validation else {}
+
+
+def _defect(defect: FittedDefect) -> dict[str, Any]:
+    curves = {"size": defect.size, "mean": defect.curve, "std": defect.curve_std}
+    return pick(defect, "length", "energy") | {"reactions": _by_name(defect.reactions, curves)}
 
 
 def pick(record: object, *fields: str, suffix: str = "") -> dict[str, Any]:

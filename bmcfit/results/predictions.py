@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, blocks, standard_deviations
+from bmcfit.arrays import Array, IntArray, blocks, standard_deviations
 from bmcfit.errors import ModelError
 from bmcfit.experiments.design import Design, Request
 from bmcfit.experiments.energy.accuracy import prediction_error
@@ -20,7 +20,7 @@ from bmcfit.experiments.energy.stages import (
 )
 from bmcfit.inference.moments import propagate, resample, thin
 from bmcfit.inference.posterior import Moments, PosteriorEstimate
-from bmcfit.results.record import CrossSection, Estimates, Multigroup, Replicates
+from bmcfit.results.record import CrossSection, Estimates, Multigroup, PredictedAtFit, Replicates
 
 DRAWS = 16
 """Posterior samples on which the model's grid is chosen."""
@@ -51,15 +51,37 @@ class Predictions(NamedTuple):
     """The largest at the posterior mean, in standard deviations of that prediction."""
 
 
+class WithDefect:
+    """A stage of formulas, with what the design's defect adds to them if it has one."""
+
+    def __init__(self, of_model: FormulaStage, design: Design, formulas: list[Formula]) -> None:
+        self.of_model, self._inputs, defect = of_model, len(of_model.rows), design.defect
+        self._slopes = np.vstack(defect.slopes(formulas)) if defect else np.empty((1, 0))
+        amplitudes = len(design.names) + np.arange(self._slopes.shape[1])
+        self.rows: IntArray = np.concatenate([of_model.rows, amplitudes])
+
+    def __call__(self, values: Array) -> Array:
+        return self.of_model(values[: self._inputs]) + self._slopes @ values[self._inputs :]
+
+    def linearise(self, values: Array) -> tuple[Array, Array]:
+        outputs, jacobian = self.of_model.linearise(values[: self._inputs])
+        further = np.broadcast_to(
+            self._slopes.T[..., None], (self._slopes.shape[1], *outputs.shape)
+        )
+        outputs = outputs + self._slopes @ values[self._inputs :]
+        return outputs, np.concatenate([jacobian, further])
+
+
 def predict(design: Design, posterior: PosteriorEstimate, real: BoundModel) -> Predictions:
     """What the deck's `predict` section asks for. Its accuracy is checked on the `real` model."""
     reactions, energies, groups = design.request
     errors = [0.0]
 
-    def propagated(request: Request) -> tuple[Moments, FormulaStage]:
+    def propagated(request: Request) -> tuple[Moments, WithDefect]:
         formulas = requested_formulas(request)
         moments, stage = propagate_formulas(design, posterior, formulas)
-        errors.append(prediction_error(real, formulas, stage, posterior.moments.mean, moments))
+        mean = posterior.moments.mean
+        errors.append(prediction_error(real, formulas, stage.of_model, mean, moments))
         return moments, stage
 
     sections, replicates, covariance = {}, {}, None
@@ -81,6 +103,17 @@ def predict(design: Design, posterior: PosteriorEstimate, real: BoundModel) -> P
     return Predictions(sections, covariance, multigroup, kept, dependence, float(np.max(errors)))
 
 
+def predict_at_fit(design: Design, fit: PosteriorEstimate) -> PredictedAtFit | None:
+    """From GLS's `fit` answer. That may lie out of bounds, and then gives NaN."""
+    if not (formulas := requested_formulas(design.request)):
+        return None
+    stage = WithDefect(exact_stage(design.model, formulas), design, formulas)
+    with np.errstate(all="ignore"):
+        outputs, jacobian = stage.linearise(fit.moments.mean[stage.rows, None])
+    slopes, covariance = jacobian[..., 0].T, fit.moments.covariance[np.ix_(stage.rows, stage.rows)]
+    return PredictedAtFit(outputs[:, 0], np.sqrt(np.abs(np.vecdot(slopes @ covariance, slopes))))
+
+
 def requested_formulas(request: Request) -> list[Formula]:
     """Each reaction at the energies, and then each in the groups."""
     reactions, energies, groups = request
@@ -90,23 +123,25 @@ def requested_formulas(request: Request) -> list[Formula]:
 
 def propagate_formulas(
     design: Design, posterior: PosteriorEstimate, formulas: list[Formula]
-) -> tuple[Moments, FormulaStage]:
+) -> tuple[Moments, WithDefect]:
     """The distribution of the formulas' values, and the stage that gave it.
 
-    For samples, a smooth model is interpolated.
+    For samples, a smooth model is interpolated. If the design has a defect, it must be the fitted
+    one, and the posterior must hold its amplitudes.
     """
     stage = exact_stage(design.model, formulas)
-    samples = posterior.samples
+    samples, d = posterior.samples, len(design.names)
     if samples is not None and design.model.model.smooth and not stage.has_few_energies:
-        draws = samples.values[:, resample(samples.weights, DRAWS)]
+        draws = samples.values[:d, resample(samples.weights, DRAWS)]
         stage = fast_stage(design.model, formulas, draws)
-    moments = propagate(posterior, stage, stage.rows)
+    whole = WithDefect(stage, design, formulas)
+    moments = propagate(posterior, whole, whole.rows)
     if not np.isfinite(moments.covariance).all():
         raise ModelError("the model gives a predicted cross section that is not a number")
-    return moments, stage
+    return moments, whole
 
 
-def _dependence(stage: FormulaStage, posterior: PosteriorEstimate) -> Dependence:
+def _dependence(stage: WithDefect, posterior: PosteriorEstimate) -> Dependence:
     """From derivatives for GLS, and for samples by a weighted regression on the model's inputs."""
     mean, covariance = posterior.moments.mean, posterior.moments.covariance
     unexplained: Array | float

@@ -99,11 +99,18 @@ class Samples(NamedTuple):
     """(N, m)"""
     weights: Array
     """(N,), summing to 1."""
+    defect: Array | None = None
+    """(N, k) the amplitudes of the model's defect."""
 
     @property
     def joint(self) -> Array:
         """(n + m, N), as the models and solvers take them."""
         return np.hstack([self.parameters, self.nuisance]).T
+
+    @property
+    def with_defect(self) -> Array:
+        """(n + m + k, N), with the defect's amplitudes if there are any."""
+        return self.joint if self.defect is None else np.vstack([self.joint, self.defect.T])
 
 
 class FittedExperiment(NamedTuple):
@@ -120,9 +127,76 @@ class FittedExperiment(NamedTuple):
     measured: Array
     uncertainty: Array
     calculated: Array
-    """t at the posterior mean."""
+    """t at the posterior mean, with the model's defect."""
     excluded: Array | None
     """(k, 3) low energy, high energy and value of the points in range that the deck left out."""
+    scatter: Array | None = None
+    """The standard deviation of each point from the resonance scatter."""
+
+    @property
+    def relative_scatter(self) -> float:
+        """The root mean square of that, over the calculated values'."""
+        scatter = np.linalg.norm(0.0 if self.scatter is None else self.scatter)
+        return float(scatter / (np.linalg.norm(self.calculated) or np.inf))
+
+
+class Validation(NamedTuple):
+    """Each experiment beside what all the others and the priors predict for it."""
+
+    offset: Array
+    """(experiments,) relative to its calculated values."""
+    offset_std: Array
+    level: Array
+    """The offset in those standard deviations."""
+    level_p_value: Array
+    chi2: Array
+    p_value: Array
+    """Of the whole set."""
+    trend_chi2: float
+    """Of all the experiments' levels and slopes in ln E together."""
+    trend_dof: int
+    trend_p_value: float
+
+
+class UnrecognizedErrors(NamedTuple):
+    """Arrays (experiments,) of relative values, which are zero for an experiment that is exempt."""
+
+    normalization: Array
+    """The size of each one's unstated normalisation, as the likelihood has it."""
+    shape: Array
+    scatter: Array
+    offset: Array
+    """That normalisation less 1, at the best fit."""
+    offset_std: Array
+
+
+class FittedDefect(NamedTuple):
+    """The model's relative error δ(E) = Σ_j a_j bump_j(ln E) in r reactions, with k amplitudes."""
+
+    reactions: tuple[str, ...]
+    size: Array
+    """(r,) the prior standard deviation of δ, to which it returns away from the data."""
+    length: float
+    """Its correlation length in ln E."""
+    reference: Array
+    """(n + m,) the variables that give the cross sections of which δ is a fraction."""
+    mean: Array
+    """(k,) of the amplitudes: all those of the first reaction, then of the second, and so on."""
+    covariance: Array
+    cross_covariance: Array
+    """(n + m, k)"""
+    energy: Array
+    """(g,) a grid across the data and the predictions."""
+    curve: Array
+    """(r, g) the posterior mean of δ there."""
+    curve_std: Array
+
+
+class PredictedAtFit(NamedTuple):
+    """The pointwise cross sections and then the groups, for GLS with θ fitted too."""
+
+    mean: Array
+    std: Array
 
 
 class CrossSection(NamedTuple):
@@ -146,6 +220,8 @@ class Multigroup(NamedTuple):
     mean_error: Array
     std_error: Array
     quantiles: Array
+    scatter_covariance: Array | None = None
+    """Of the true group averages about these, from the resonance scatter."""
 
 
 class Estimates(NamedTuple):
@@ -182,6 +258,14 @@ class Budget(NamedTuple):
     """(q,) what no linear effect explains."""
     weight: Array
     """(experiments,) how many parameters each determines."""
+    without: Array | None = None
+    """(q, experiments) how far each quantity moves without each, in its standard deviations."""
+    unrecognized: Array | None = None
+    """(q, experiments) from their unrecognized normalisations and shapes."""
+    scatter: Array | None = None
+    """(q,) from the resonance scatter."""
+    defect: Array | None = None
+    """(q,) from the defect's prior."""
 
 
 class Result(NamedTuple):
@@ -219,6 +303,10 @@ class Result(NamedTuple):
     samples: Samples | None
     replicates: Replicates | None
     diagnostics: Mapping[str, float | int | str]
+    validation: Validation | None = None
+    unrecognized: UnrecognizedErrors | None = None
+    defect: FittedDefect | None = None
+    gls_fit_predictions: PredictedAtFit | None = None
 
     @property
     def other_warnings(self) -> list[str]:
@@ -231,6 +319,17 @@ class Result(NamedTuple):
         x, theta, cross = self.posterior, self.nuisance, self.nuisance.cross_covariance
         covariance = np.block([[x.covariance, cross], [cross.T, theta.covariance]])
         return Gaussian(np.append(x.mean, theta.mean), np.append(x.std, theta.std), covariance)
+
+    @property
+    def with_defect(self) -> Gaussian:
+        """The same, and then the k amplitudes of the defect if there is one."""
+        joint, defect = self.joint, self.defect
+        if defect is None:
+            return joint
+        cross = defect.cross_covariance
+        covariance = np.block([[joint.covariance, cross], [cross.T, defect.covariance]])
+        mean = np.append(joint.mean, defect.mean)
+        return Gaussian(mean, standard_deviations(covariance), covariance)
 
     @property
     def pointwise_covariance(self) -> Array:

@@ -122,8 +122,12 @@ def _units(result: Result) -> dict[str, Any]:
     parameters = dict.fromkeys(_IN_OWN_UNITS + _COVARIANCES, result.parameters.units)
     nuisance = (*_IN_OWN_UNITS, "prior_mean", "prior_std", "covariance")
     energies = dict.fromkeys(("energy", "energy_low", "energy_high", "bounds"), "eV")
-    predictions = energies | dict.fromkeys(_IN_OWN_UNITS, "b") | {"covariance": "b^2"}
-    values = ("measured", "uncertainty", "calculated")
+    predictions = (
+        energies
+        | dict.fromkeys(_IN_OWN_UNITS, "b")
+        | dict.fromkeys(("covariance", "scatter_covariance"), "b^2")
+    )
+    values = ("measured", "uncertainty", "calculated", "scatter")
     variables = result.parameters.units + result.nuisance.units
     return {
         "prior": parameters,
@@ -138,6 +142,8 @@ def _units(result: Result) -> dict[str, Any]:
         "cross_sections": dict.fromkeys(result.cross_sections, predictions),
         "cross_sections_covariance": "b^2",
         "multigroup": predictions,
+        "gls_fit_predictions": predictions,
+        "defect": energies | {"reference": variables},
         "replicates": {
             "posterior": dict.fromkeys((*_IN_OWN_UNITS, "covariance"), variables),
             "cross_sections": dict.fromkeys(result.cross_sections, predictions),

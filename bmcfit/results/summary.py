@@ -21,6 +21,8 @@ TREATMENTS = {
 MAX_ROWS = 24
 """Longer lists of nuisance parameters, predictions and correlations are left to the file."""
 MAX_MATRIX = 12
+_UNCONSTRAINED = 0.99
+"""A defect that keeps this much of its size at every energy has only its prior."""
 
 
 def summarise(result: Result) -> str:
@@ -32,6 +34,8 @@ def summarise(result: Result) -> str:
         _beside_fit(result),
         _nuisance(result),
         _misfit(result),
+        _unrecognized(result),
+        _defect(result),
         _predictions(result),
         _notes(result),
     )
@@ -134,21 +138,62 @@ def _nuisance(result: Result) -> list[str]:
 def _misfit(result: Result) -> list[str]:
     if not result.experiments:
         return []
-    misfit = result.misfit
+    misfit, validation = result.misfit, result.validation
     header = ["experiment", "observable", "points", "chi-square", "at the best fit"]
     rows = [
         [name, each.observable, f"{len(each.measured):,}", f"{each.chi2:.1f}", f"{best:.1f}"]
         for (name, each), best in zip(result.experiments.items(), misfit.by_experiment, strict=True)
     ]
     rows.append(["(priors)", "", "", "", f"{misfit.by_prior.sum():.1f}"])
+    if validation is not None:
+        header += ["offset from the rest", "std"]
+        offsets = map(text.offset, validation.offset, validation.offset_std)
+        for row, cells in zip(rows, [*offsets, ("", "")], strict=True):
+            row += cells
     sentences = [
         f"At the best fit, with nothing marginalised, chi-square is {misfit.chi2:.1f} for "
         f"{text.counted(misfit.points, 'point')} (p = {misfit.p_value:.2g})."
     ]
+    if "log_evidence" in result.diagnostics:
+        value, error = (result.diagnostics[key] for key in ("log_evidence", "log_evidence_error"))
+        uncertainty = f" +- {error:.2f}" if error else ""
+        sentences.append(f"The log evidence is {value:.2f}{uncertainty}.")
     for name, each in result.experiments.items():
         if each.excluded is not None:
             sentences.append(f"Excluded from {name}: {text.counted(len(each.excluded), 'point')}.")
     return text.table(header, rows, left=2) + text.paragraphs(sentences)
+
+
+def _unrecognized(result: Result) -> list[str]:
+    """The sizes of what each experiment did not state, and of the resonance scatter."""
+    columns: dict[str, list[str]] = {}
+    if errors := result.unrecognized:
+        for kind in ("normalization", "shape", "scatter"):
+            columns[kind] = [f"{size:.2%}" if size else "" for size in getattr(errors, kind)]
+        offsets = list(map(text.offset, errors.offset, errors.offset_std))
+        columns["fitted offset"], columns["std"] = map(list, zip(*offsets, strict=True))
+    if any(each.scatter is not None for each in result.experiments.values()):
+        columns["resonance scatter"] = [
+            f"{each.relative_scatter:.2%}" for each in result.experiments.values()
+        ]
+    if not columns:
+        return []
+    rows = zip(result.experiments, *columns.values(), strict=True)
+    return text.table(["unrecognized" if errors else "experiment", *columns], rows)
+
+
+def _defect(result: Result) -> list[str]:
+    if (defect := result.defect) is None:
+        return []
+    rows = []
+    for index, reaction in enumerate(defect.reactions):
+        curve, std, size = defect.curve[index], defect.curve_std[index], defect.size[index]
+        largest = np.abs(curve).argmax()
+        remark = "no data constrain it" if std.min() > _UNCONSTRAINED * size else ""
+        where = text.energy(float(f"{defect.energy[largest]:.2g}"))
+        cells = ("", "", "") if remark else (*text.offset(curve[largest], std[largest]), where)
+        rows.append([reaction, f"{size:.2%}", *cells, remark])
+    return text.table(["defect of the model", "size", "largest", "std", "at", ""], rows)
 
 
 def _predictions(result: Result) -> list[str]:
@@ -156,11 +201,12 @@ def _predictions(result: Result) -> list[str]:
     if not labels:
         return []
     moments = (pair for each in records for pair in zip(each.mean, each.std, strict=True))
-    rows = [
-        [label, *map(text.formatter(mean, std), (mean, std)), text.percent(std, mean)]
-        for label, (mean, std) in zip(labels[:MAX_ROWS], moments, strict=False)
-    ]
-    header = ["cross section (b)", "mean", "std", ""]
+    header, fit, rows = ["cross section (b)", "mean", "std", ""], result.gls_fit_predictions, []
+    for index, (label, (mean, std)) in enumerate(zip(labels[:MAX_ROWS], moments, strict=False)):
+        show = text.formatter(mean, std)
+        rows.append([label, show(mean), show(std), text.percent(std, mean)])
+        rows[-1] += [show(fit.mean[index]), show(fit.std[index])] if fit else []
+    header += ["fit", "std"] if fit else []
     return text.table(header, rows) + text.more(len(labels), MAX_ROWS, " in the file.")
 
 

@@ -68,6 +68,14 @@ def percent(std: float, value: float) -> str:
     return f"{100 * std / abs(value):#.3g}%".replace(".%", "%") if std < abs(value) else ""
 
 
+def offset(value: float, std: float) -> tuple[str, str]:
+    """A relative offset and its standard deviation, as percentages. Empty if there is none."""
+    if not 0 < std < 10:
+        return "", ""
+    decimals = min(max(1 - math.floor(math.log10(100 * std)), 0), 6)
+    return f"{100 * value:+z.{decimals}f}%", f"{100 * std:.{decimals}f}%"
+
+
 def energy(value: float) -> str:
     """An energy in eV, in the unit that suits it."""
     scale, unit = (1e6, "MeV") if value >= 1e6 else (1e3, "keV") if value >= 1e3 else (1.0, "eV")

@@ -1,19 +1,32 @@
 """A solver's answer, gathered with its predictions and its deck into a result."""
 
+import math
+
 import numpy as np
 
 from bmcfit.arrays import Array, standard_deviations
 from bmcfit.experiments.assemble import Assembly
+from bmcfit.experiments.design import Design
+from bmcfit.experiments.discrepancy.analysis import Analysis, analyse
+from bmcfit.experiments.discrepancy.verdict import judge
 from bmcfit.experiments.effects import factor_faults
 from bmcfit.experiments.energy.accuracy import accuracy_faults
 from bmcfit.experiments.reweighting import remarks
 from bmcfit.experiments.truncation import truncation_warnings
-from bmcfit.inference.moments import correlation, thin
+from bmcfit.inference.discrepancy.agreement import Agreement
+from bmcfit.inference.discrepancy.sizes import log_evidence_gain
+from bmcfit.inference.moments import correlation, normal_moments, thin
 from bmcfit.inference.posterior import QUANTILE_LEVELS, Moments, PosteriorEstimate, Solution
 from bmcfit.inference.problem import Problem
 from bmcfit.results import record, text
 from bmcfit.results.budget import budget
-from bmcfit.results.predictions import estimates, moment_fields, predict, requested_formulas
+from bmcfit.results.predictions import (
+    estimates,
+    moment_fields,
+    predict,
+    predict_at_fit,
+    requested_formulas,
+)
 from bmcfit.version import __version__
 from bmcfit.workflow.study import Study
 
@@ -26,7 +39,10 @@ def build_result(study: Study, assembly: Assembly, solution: Solution) -> record
     posterior, misfit = solution
     # The study's own model may be an emulator by now.
     n, real = problem.n, assembly.scope.bound
-    predictions = predict(study.design, posterior, real)
+    design, whole = with_fitted_defect(study, assembly, posterior)
+    predictions = predict(design, whole, real)
+    analysis = analyse(assembly, misfit.mean)
+    verdict = judge(design, misfit, analysis, settings.accept_misfit)
     errors = {
         "interpolation_error": assembly.interpolation_error(
             posterior.moments.mean, misfit.covariance
@@ -34,16 +50,17 @@ def build_result(study: Study, assembly: Assembly, solution: Solution) -> record
         "prediction_interpolation_error": predictions.interpolation_error,
     }
     posterior = _with_bias(posterior, errors["interpolation_error"])
-    # Wrong averages come first, since they cause other faults, such as a misfit.
+    best_fit = dict(zip(problem.names, misfit.mean, strict=True))
+    checked = () if settings.accept_misfit else assembly.experiments
+    # Wrong averages and false minima come first, since they cause other faults, such as a misfit.
     faults = (
         *accuracy_faults(errors["interpolation_error"], real.model, "the data"),
+        *(fault for experiment in checked for fault in factor_faults(experiment, best_fit)),
+        *verdict.faults,
         *posterior.faults,
         *accuracy_faults(predictions.interpolation_error, real.model, "the predictions"),
     )
-    if not settings.accept_misfit:
-        best_fit = dict(zip(problem.names, misfit.mean, strict=True))
-        for experiment in assembly.experiments:
-            faults += factor_faults(experiment, best_fit)
+    warnings = (*posterior.warnings, *verdict.warnings, *study.warnings, *remarks(assembly))
     variant = {"gls": "marginalization", "bmc": "sampler"}.get(settings.method)
     chosen = {variant: getattr(settings, variant)} if variant else {}
     replicates = predictions.replicates._replace(posterior=estimates(posterior.moments))
@@ -54,7 +71,7 @@ def build_result(study: Study, assembly: Assembly, solution: Solution) -> record
         treatment=settings.nuisance,
         seed=settings.seed,
         converged=not faults,
-        warnings=(*faults, *posterior.warnings, *study.warnings, *remarks(assembly)),
+        warnings=(*faults, *warnings),
         faults=faults,
         deck=study.stored_deck(),
         written_deck=study.written_deck(),
@@ -71,18 +88,60 @@ def build_result(study: Study, assembly: Assembly, solution: Solution) -> record
             misfit.by_experiment,
             misfit.by_prior,
         ),
-        experiments=_experiments(assembly, posterior.moments.mean),
+        experiments=_experiments(assembly, whole.moments.mean),
         cross_sections=predictions.cross_sections,
         cross_sections_covariance=predictions.cross_sections_covariance,
         multigroup=predictions.multigroup,
-        budget=budget(study.design, problem, posterior, settings.nuisance, predictions),
-        samples=_samples(posterior, n),
+        budget=budget(assembly, whole, settings.nuisance, predictions, analysis),
+        samples=_samples(whole, n, len(problem.names)),
         replicates=replicates if any(replicates) else None,
-        diagnostics={**chosen, **posterior.diagnostics, **errors},
+        diagnostics={**chosen, **posterior.diagnostics, **errors, **evidence(solution, analysis)},
+        validation=analysis and validation_record(analysis.agreement),
     )
+    if assembly.reference.unstated is not None:
+        from bmcfit.results.unstated import with_unstated
+
+        result = with_unstated(result, design, assembly.reference.unstated, whole, analysis)
+    if result.marginalised:
+        fit = PosteriorEstimate(
+            normal_moments(misfit.mean, misfit.covariance), None, None, None, {}
+        )
+        at_fit = predict_at_fit(*with_fitted_defect(study, assembly, fit))
+        result = result._replace(gls_fit_predictions=at_fit)
     formulas, labels = requested_formulas(study.design.request), text.predicted(result)[0]
     omitted = truncation_warnings(assembly, misfit.mean, settings.nuisance, formulas, labels)
     return result._replace(warnings=result.warnings + omitted + _fit_warnings(result))
+
+
+def with_fitted_defect(
+    study: Study, assembly: Assembly, posterior: PosteriorEstimate
+) -> tuple[Design, PosteriorEstimate]:
+    """The design and the posterior from which to predict."""
+    unstated = assembly.reference.unstated
+    if unstated is None or assembly.amplitudes is None:
+        return study.design, posterior
+    from bmcfit.experiments.discrepancy.amplitudes import with_amplitudes
+
+    with np.errstate(all="ignore"):
+        whole = with_amplitudes(
+            assembly.problem, assembly.amplitudes, posterior, study.settings.seed
+        )
+    return study.design._replace(defect=unstated.defect), whole
+
+
+def validation_record(found: Agreement) -> record.Validation:
+    return record.Validation(*(getattr(found, field) for field in record.Validation._fields))
+
+
+def evidence(solution: Solution, analysis: Analysis | None) -> dict[str, float]:
+    """The sampler's or else Laplace's, with the sizes that were learned integrated out."""
+    found = solution.posterior.diagnostics
+    value = float(found.get("log_evidence", solution.misfit.log_evidence))
+    gain, error = 0.0, 0.0
+    if analysis is not None:
+        gain, error = log_evidence_gain(analysis.fit.equations.data, analysis.unstated.sizes)
+    error = math.hypot(error, float(found.get("log_evidence_error", 0.0)))
+    return {"log_evidence": value + gain, "log_evidence_error": error}
 
 
 def _with_bias(posterior: PosteriorEstimate, bias: float) -> PosteriorEstimate:
@@ -131,30 +190,40 @@ def _nuisance(problem: Problem, moments: Moments, units: tuple[str, ...]) -> rec
 
 
 def _experiments(assembly: Assembly, mean: Array) -> dict[str, record.FittedExperiment]:
-    problem, values = assembly.problem, mean[:, None]
+    """At the posterior `mean` of the variables, and of the defect's amplitudes if there are any."""
+    problem, unstated = assembly.problem, assembly.reference.unstated
+    values = mean[: len(problem.names), None]
     outputs = problem.model(values[problem.model_rows])
-    experiments = {}
-    for experiment, term in zip(assembly.experiments, problem.terms, strict=True):
+    chi2, experiments = problem.chi2(outputs, values)[:, 0], {}
+    for index, experiment in enumerate(assembly.experiments):
+        calculated = problem.terms[index].calculated(outputs, values)[:, 0]
+        if unstated is not None:
+            rows, changes = unstated.columns[index]
+            calculated = (
+                calculated + changes @ np.pad(mean, (0, unstated.unknowns - len(mean)))[rows]
+            )
         measurement = experiment.measurement
         experiments[experiment.name] = record.FittedExperiment(
             observable=experiment.observable.label,
             unit=experiment.observable.unit,
             axis=experiment.observable.axis,
-            chi2=float(term.chi2(outputs, values)[0]),
+            chi2=float(chi2[index]),
             energy=(measurement.energy_low + measurement.energy_high) / 2,
             energy_low=measurement.energy_low,
             energy_high=measurement.energy_high,
             measured=measurement.value,
             uncertainty=measurement.uncertainty,
-            calculated=term.calculated(outputs, values)[:, 0],
+            calculated=calculated,
             excluded=measurement.excluded,
         )
     return experiments
 
 
-def _samples(posterior: PosteriorEstimate, n: int) -> record.Samples | None:
+def _samples(posterior: PosteriorEstimate, n: int, d: int) -> record.Samples | None:
     if posterior.samples is None:
         return None
     size = min(STORED_SAMPLES, STORED_SAMPLE_VALUES // len(posterior.moments.mean))
     values, weights = thin(posterior.samples, size)
-    return record.Samples(values[:n].T, values[n:].T, weights)
+    return record.Samples(
+        values[:n].T, values[n:d].T, weights, values[d:].T if len(values) > d else None
+    )

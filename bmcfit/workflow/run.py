@@ -35,23 +35,32 @@ def engage(study: Study, execution: Execution) -> AbstractContextManager[tuple[S
 
 
 def solve_study(solver: Solver, study: Study, assembly: Assembly, progress: Progress) -> Result:
-    """The result on this assembly, or on a finer one if its interpolation proves too coarse."""
-    solved = _solve(solver, study, assembly, progress)
+    return solve_accurately(solver, study, assembly, progress)[1]
+
+
+def solve_accurately(
+    solver: Solver, study: Study, assembly: Assembly, progress: Progress
+) -> tuple[Solved, Result]:
+    """The answer on this assembly, or on a finer one if its interpolation proves too coarse."""
+    solved = solve_reweighted(solver, study, assembly, progress)
     result = solved.result()
     is_accurate = float(result.diagnostics["interpolation_error"]) <= MAX_ERROR
     if is_accurate or not study.design.model.model.smooth:
-        return result
+        return solved, result
     # The energy grid was chosen for the prior, and the answer lies far from it.
     finer = assemble(study.design, result.joint.mean, solved.assembly.reference)
-    return _solve(solver, study, finer, progress).result()
+    solved = solve_reweighted(solver, study, finer, progress)
+    return solved, solved.result()
 
 
-def _solve(solver: Solver, study: Study, assembly: Assembly, progress: Progress) -> Solved:
+def solve_reweighted(
+    solver: Solver, study: Study, assembly: Assembly, progress: Progress
+) -> Solved:
     """Solve, and do so again if the answer changes what relative uncertainties are taken of."""
     design, treatment = study.design, study.settings.nuisance
     runs_code = design.model.model.runs_code
     with study.root["solver"].blame():
-        if not runs_code and any(each.has_relative_extra for each in design.experiments):
+        if not runs_code and design.needs_best_fit:
             # These are sure to change, and least squares costs less than a second solution.
             assembly = reweighted(assembly, design.prior.mean, treatment)
         solved = solver(study, assembly, progress)

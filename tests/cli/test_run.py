@@ -239,9 +239,10 @@ def test_a_hopeless_misfit_gives_the_least_squares_result_and_advice_that_works(
     command("run", deck, "--method", "gls", "-o", tmp_path / "gls.h5", status=3)
     gls = bmcfit.load(tmp_path / "gls.h5").posterior
     assert result.posterior.covariance.tolist() == gls.covariance.tolist()
-    advice = ended.stderr.rpartition("or set ")[2].strip().replace(": ", "=")
-    command("run", deck, "--set", advice)
-    assert bmcfit.load(tmp_path / "deck.h5").method == "bmc"
+    for key in ("unrecognized", "solver.accept_misfit"):
+        advice = re.search(rf"`({key}: \w+)`", ended.stderr)[1]
+        command("run", deck, "--set", advice.replace(": ", "="))
+        assert bmcfit.load(tmp_path / "deck.h5").method == "bmc"
 
 
 def test_a_wild_point_under_a_student_likelihood_is_no_hopeless_misfit(tmp_path):

@@ -97,35 +97,17 @@ def test_a_model_that_never_has_a_value(method, sampler):
         solve(problem, Settings(method, sampler=sampler))
 
 
-@pytest.mark.parametrize(
-    ("measured", "accept", "warned", "faulty"),
-    [
-        (1.0, False, False, False),
-        (1.6, False, True, False),
-        (2.0, False, False, True),
-        (2.0, True, True, False),
-    ],
-)
-def test_misfit_verdicts(measured, accept, warned, faulty):
-    problem = toy(lambda z: [z[0]] * 20, [measured, -measured] * 10, 1.0, [NormalPrior(0, 1)], 1)
-    posterior, misfit = solve(problem, Settings("gls", accept_misfit=accept))
-    assert misfit.chi2 == pytest.approx(20 * measured**2)
-    assert (bool(posterior.warnings), bool(posterior.faults)) == (warned, faulty)
-    assert all("experiment direct" in each for each in posterior.warnings + posterior.faults)
-
-
 def test_a_minimum_out_of_bounds_does_not_excuse_the_misfit():
     problem = toy(lambda z: [z[0]] * 4, [1.2] * 4, 0.02, [UniformPrior(0, 1)], 1)
-    posterior, misfit = solve(problem, Settings())
+    _, misfit = solve(problem, Settings())
     # The data's 400 at the bound, and the prior's pull in the last thousandth of its range.
     assert 400 + 3**2 < misfit.chi2 < 400 + 4**2 + 4
-    assert "chi-square" in posterior.faults[0]
 
 
 def test_a_value_well_inside_a_long_tail_is_no_misfit_for_bmc():
     problem = toy(lambda z: [z[0]], [800.0], 1.0, [LoguniformPrior(1e-6, 1e3)], 1)
-    assert not solve(problem, Settings()).posterior.faults
-    assert "the prior of x0" in solve(problem, Settings("gls")).posterior.faults[0]
+    assert solve(problem, Settings()).misfit.p_value > 0.01
+    assert solve(problem, Settings("gls")).misfit.p_value < 0.001
 
 
 def test_nuisance_draws_that_make_the_data_impossible():
@@ -138,9 +120,9 @@ def test_nuisance_draws_that_make_the_data_impossible():
     assert float(fault.split()[1].rstrip("%")) == pytest.approx(2.28, abs=0.66)
 
 
-def test_misfit_names_a_prior():
+def test_the_misfit_holds_a_priors_pull():
     problem = toy(lambda z: [z[0]], [5.0], 0.01, [NormalPrior(0, 1)], 1)
-    assert "the prior of x0 (5.0 standard" in solve(problem, Settings("gls")).posterior.faults[0]
+    assert solve(problem, Settings("gls")).misfit.by_prior == pytest.approx([25], rel=1e-3)
 
 
 @pytest.mark.parametrize("method", ["mc_margi", "bmc"])
@@ -185,7 +167,7 @@ def test_a_hopeless_misfit_is_not_sampled_unless_it_is_accepted(method, sampler)
     solution = solve(problem, Settings(method, sampler=sampler))
     assert solution.skipped_sampling
     assert solution.posterior.samples is None
-    assert "chi-square is 80.0 for 20 points" in solution.posterior.faults[0]
+    assert solution.misfit.chi2 == pytest.approx(80)
     assert solution.posterior.statistical[0, 0] == pytest.approx(1 / 21)
     accepted = solve(problem, Settings(method, sampler=sampler, accept_misfit=True)).posterior
     assert accepted.samples is not None

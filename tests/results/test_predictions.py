@@ -60,10 +60,10 @@ def run(method, treatment, weight="1/E"):
         nuisance={"b": {"value": 1, "uncertainty": STD[1]}},
         predict={"energies": AT, "groups": BOUNDS, "weight": weight, "reactions": REACTIONS},
     )
-    problem = assemble(design).problem
-    posterior = solve(problem, Settings(method=method, nuisance=treatment)).posterior
+    assembly = assemble(design)
+    posterior = solve(assembly.problem, Settings(method=method, nuisance=treatment)).posterior
     predictions = predict(design, posterior, design.model)
-    return predictions, budget(design, problem, posterior, treatment, predictions)
+    return predictions, budget(assembly, posterior, treatment, predictions, None)
 
 
 def error_sources(treatment):

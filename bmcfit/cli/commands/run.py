@@ -8,7 +8,6 @@ import click
 from bmcfit.cli import options
 from bmcfit.cli.progress import Progress
 from bmcfit.errors import InputError
-from bmcfit.inference.settings import METHODS
 from bmcfit.workflow.execution import Execution
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 @click.option(
     "--output-dir", metavar="FOLDER", type=options.FILE, help="Write each DECK.h5 in this folder."
 )
-@click.option("--method", type=options.any_case(*METHODS), help="The solver.")
+@options.method
 @options.seed
 @options.overrides
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each deck.")

@@ -13,7 +13,7 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, distinct, standard_deviations
 from bmcfit.experiments.energy.grid_choice import spread_unit
 from bmcfit.experiments.energy.grids import ExactGrid
-from bmcfit.experiments.energy.scope import BoundModel, EnergyScale, NeededEnergies, Scope
+from bmcfit.experiments.energy.scope import BoundModel, NeededEnergies, Scope
 from bmcfit.experiments.energy.stages import Formula, FormulaStage, exact_stage
 from bmcfit.experiments.experiment import Experiment, Whitening
 from bmcfit.inference.posterior import Moments
@@ -82,7 +82,7 @@ def data_error(
     """
     values = np.clip(values, problem.prior.low, problem.prior.high)
     column = values[:, None]
-    formulas = [_frozen(each.experiment, scope, values).calculated for each in subsamples]
+    formulas = [each.experiment.frozen(scope, values).calculated for each in subsamples]
     finer = _with_finer_cuts(scope.bound, formulas)
     if finer is None and all(isinstance(grid, ExactGrid) for grid in scope.grids.values()):
         return 0.0
@@ -158,12 +158,3 @@ def _with_finer_cuts(bound: BoundModel, formulas: Sequence[Formula]) -> BoundMod
     between = np.linspace(used[:-1], used[1:], parts, endpoint=False).ravel()
     finer = bound._replace(cuts=distinct([np.array(bound.model.kinks), between, used]))
     return None if np.array_equal(energies(finer), used) else finer
-
-
-def _frozen(experiment: Experiment, scope: Scope, values: Array) -> Experiment:
-    """The experiment with its energy scale fixed, so that the model can be run exactly."""
-    name = experiment.energy_scale.value
-    if not isinstance(name, str):
-        return experiment
-    scale = float(values[scope.row(name)])
-    return experiment._replace(energy_scale=EnergyScale(scale, scale, scale))

@@ -6,7 +6,6 @@ values when T_k is added to the cross section, that error has the squared norm 2
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from bmcfit.experiments.energy.grids import (
     transform,
 )
 from bmcfit.experiments.energy.scope import BoundModel, NeededEnergies, Scope
-from bmcfit.experiments.expression import Expression
+from bmcfit.experiments.expression import Expression, response
 from bmcfit.models.base import Reaction
 
 TOLERANCE = 1e-3
@@ -49,6 +48,16 @@ class ScaledFormula(NamedTuple):
 
 def exact_grids(wanted: NeededEnergies) -> dict[Reaction, Grid]:
     return {reaction: ExactGrid(energies) for reaction, energies in wanted.energies.items()}
+
+
+def fine_grids(wanted: NeededEnergies, size: int) -> dict[Reaction, Grid]:
+    """`size` nodes between thresholds, for a smooth model that is needed at more energies."""
+    grids = exact_grids(wanted)
+    for reaction in grids if wanted.bound.model.smooth else ():
+        segments = [each._replace(size=size) for each in _segments(wanted, reaction)]
+        if size * len(segments) < len(grids[reaction].energies):
+            grids[reaction] = ChebyshevGrid(segments)
+    return grids
 
 
 def choose_grids(
@@ -130,7 +139,7 @@ class _Trial:
     def __init__(
         self, scope: Scope, scaled: Sequence[ScaledFormula], outputs: Array, draws: Array
     ) -> None:
-        self._outputs, self._typical = outputs, draws[:, :1]
+        self._outputs, self._typical = outputs, draws[:, 0]
         self._scaled = []
         for formula, whiten in scaled:
             expression = formula(scope)
@@ -143,15 +152,12 @@ class _Trial:
         It is `alone` if its reaction has no other.
         """
         nodes = slice(offset, offset + segment.size)
-        # Each T_k takes the place of a derivative, which gives the formulas' response to it.
-        shapes = np.zeros((segment.size, len(self._outputs), 1))
-        shapes[:, nodes, 0] = segment.polynomials(segment.nodes())
+        shapes = np.zeros((segment.size, len(self._outputs)))
+        shapes[:, nodes] = segment.polynomials(segment.nodes())
         metric = np.zeros((segment.size, segment.size))
         for expression, whiten in self._scaled:
-            derivatives = expression.linearise(self._outputs[:, :1], shapes, self._typical)[1]
-            blocks = [block[:, :, 0].T for rows, block in derivatives if rows is None]
-            response = whiten(reduce(np.add, blocks))
-            metric += response.T @ response
+            errors = whiten(response(expression, self._outputs[:, 0], shapes, self._typical))
+            metric += errors.T @ errors
         coefficients = transform(segment.size) @ self._outputs[nodes]
         size = _terms(coefficients, metric, tolerance)
         if alone and not segment.threshold:

@@ -16,9 +16,13 @@ class Likelihood:
 
     name = "gaussian"
     logarithmic = False
+    is_normal = True
+    """Whether f is."""
     log_peak = -0.5 * math.log(2 * math.pi)
     """ln f(0)"""
     mean_deviance = 1.0
+    location_information = 1.0
+    """Fisher's information about t/s, from one point."""
     width_information = 2.0
     """Fisher's information about ln s, from one point."""
 
@@ -46,6 +50,7 @@ class StudentT(Likelihood):
     """f(z) ∝ (1 + z²/ν)^(−(ν+1)/2), whose tails forgive outliers."""
 
     name = "student_t"
+    is_normal = False
 
     def __init__(self, dof: float) -> None:
         self.dof = dof
@@ -54,6 +59,7 @@ class StudentT(Likelihood):
         step = 1e-3 * dof
         slope = (_log_gamma_ratio(dof + step) - _log_gamma_ratio(dof - step)) / (2 * step)
         self.mean_deviance = 2 * (dof + 1) * slope
+        self.location_information = (dof + 1) / (dof + 3)
         self.width_information = 2 * dof / (dof + 3)
 
     def deviance(self, square: Array) -> Array:

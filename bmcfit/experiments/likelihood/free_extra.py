@@ -16,7 +16,7 @@ from bmcfit.experiments.energy.grids import BLOCK, ChebyshevGrid, Segment
 from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
 from bmcfit.experiments.likelihood.compression import Compressed, compress
-from bmcfit.experiments.likelihood.general_term import GeneralTerm, extra_unit
+from bmcfit.experiments.likelihood.general_term import GeneralTerm
 from bmcfit.inference.problem import Expansion
 
 MANY = 300
@@ -40,7 +40,7 @@ def free_extra_term(experiment: Experiment, scope: Scope, whitening: Whitening) 
 
 def _variance_grid(experiment: Experiment) -> ChebyshevGrid | None:
     """Nodes in ln v that give v/(v + e²) for any e, whose poles lie π off the axis."""
-    variance = (experiment.measurement.uncertainty / extra_unit(experiment)) ** 2
+    variance = (experiment.measurement.uncertainty / experiment.extra_unit) ** 2
     low, high = variance.min(), variance.max()
     span, size = math.log(high / low), 1
     if span > WEIGHT_ERROR:

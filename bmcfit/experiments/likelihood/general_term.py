@@ -4,21 +4,13 @@ import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.experiments.energy.scope import Scope
-from bmcfit.experiments.experiment import Experiment
+from bmcfit.experiments.experiment import Experiment, Whitening
 from bmcfit.experiments.expression import Expression, Function, Linear, Matrix
 from bmcfit.experiments.likelihood.terms import ExperimentTerm, gram
 from bmcfit.inference.problem import Expansion
 
 SMALLEST = 1e-300
 """The least t/y whose logarithm is taken."""
-
-
-def extra_unit(experiment: Experiment) -> Array:
-    """(points,) the uncertainty that an extra one of 1 adds."""
-    measurement, extra = experiment.measurement, experiment.extra
-    if extra and extra.relative and measurement.reference is not None:
-        return measurement.reference
-    return np.ones(len(measurement.value))
 
 
 class GeneralTerm(ExperimentTerm):
@@ -33,7 +25,7 @@ class GeneralTerm(ExperimentTerm):
         self._extra = scope.row(extra) if extra else None
         super().__init__(experiment, scope, () if self._extra is None else (self._extra,))
         self._likelihood = likelihood = experiment.likelihood
-        unit = extra_unit(experiment)
+        unit = experiment.extra_unit
         self._residuals: Expression = _difference(experiment, self._t) * (1 / unit)
         self._impossible_residual = np.log(SMALLEST) * np.min(measurement.value / unit)
         deviation = measurement.uncertainty / unit
@@ -44,6 +36,10 @@ class GeneralTerm(ExperimentTerm):
             self._residuals = Linear(Matrix(directions.T), self._residuals)
         self._variance: Array = variance[:, None]
         self._constant = self.points * likelihood.log_peak - np.log(unit).sum()
+
+    def whitened(self) -> tuple[Expression, Array | None]:
+        whitening = Whitening(self.experiment.measurement)
+        return whitening.of(_difference(self.experiment, self._t)), None
 
     def chi2(self, outputs: Array, values: Array) -> Array:
         return self._chunked(self._deviance, outputs, values) / self._likelihood.mean_deviance

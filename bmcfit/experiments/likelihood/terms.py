@@ -8,7 +8,7 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
-from bmcfit.experiments.expression import Expression, Layout, Linear, Matrix, Rows, index_of
+from bmcfit.experiments.expression import Expression, Layout, Rows, index_of
 from bmcfit.experiments.likelihood.compression import compress
 from bmcfit.inference.problem import Expansion
 
@@ -46,8 +46,31 @@ class ExperimentTerm:
             return self._t.value(outputs, values)
 
     def sensitivities(self, outputs: Array, jacobian: Array, values: Array) -> Array:
-        derivatives = self._t.linearise(outputs, jacobian[self._inputs], values)[1]
-        return self._layout.gather(derivatives, (self.points, 1))[:, :, 0]
+        return self.linearise(self._t, outputs, jacobian, values)[1][:, :, 0]
+
+    def linearise(
+        self, function: Expression, outputs: Array, jacobian: Array, values: Array
+    ) -> tuple[Array, Array]:
+        """A function of its calculated values, (n, B), and its derivatives (len(rows), n, B)."""
+        value, derivatives = function.linearise(outputs, jacobian[self._inputs], values)
+        return value, self._layout.gather(derivatives, value.shape)
+
+    def whitened(self) -> tuple[Expression, Array | None]:
+        """Residuals whose squares sum to χ², and if they are fewer than the points, their basis.
+
+        The basis (points, n) takes them to the points' residuals as `Whitening` leaves those.
+        """
+        raise NotImplementedError
+
+    def passes(self, batch: int) -> list[slice]:
+        """The parts of a batch whose residuals are held at once."""
+        return blocks(batch, _batch_size(3 * self.width))
+
+    def log_likelihood(self, outputs: Array, values: Array) -> Array:
+        raise NotImplementedError
+
+    def chi2(self, outputs: Array, values: Array) -> Array:
+        raise NotImplementedError
 
     def locate(self, outputs: Array, values: Array) -> str:
         measurement = self.experiment.measurement
@@ -77,10 +100,9 @@ class ExperimentTerm:
     def _chunked(
         self, function: Callable[[Array, Array], Array], outputs: Array, values: Array
     ) -> Array:
-        size = _batch_size(3 * self.width)
-        if values.shape[1] <= size:
+        parts = self.passes(values.shape[1])
+        if len(parts) <= 1:
             return function(outputs, values)
-        parts = blocks(values.shape[1], size)
         return np.concatenate([function(outputs[:, part], values[:, part]) for part in parts])
 
 
@@ -96,12 +118,14 @@ class GaussianTerm(ExperimentTerm):
         self._residuals: Expression
         """They have the norm of the whitened t − y."""
         whole = whitening.matrix is not None
-        if short := compress(self._t, measurement.value, whitening, whole):
-            self._residuals, self.width, _ = short
-        elif whitening.matrix is None:
-            self._residuals = (self._t - measurement.value) * (1 / measurement.uncertainty)
+        self._short = compress(self._t, measurement.value, whitening, whole)
+        if self._short:
+            self._residuals, self.width, _ = self._short
         else:
-            self._residuals = Linear(Matrix(whitening.matrix), self._t - measurement.value)
+            self._residuals = whitening.of(self._t - measurement.value)
+
+    def whitened(self) -> tuple[Expression, Array | None]:
+        return self._residuals, self._short and self._short.basis(slice(0, self.points))
 
     def chi2(self, outputs: Array, values: Array) -> Array:
         return self._chunked(self._chi2, outputs, values)

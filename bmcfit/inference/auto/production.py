@@ -74,17 +74,20 @@ class Production:
         values, log_ratio, _ = laplace.draw(fits, normals.transpose(0, 2, 1), self.stretch)
         return values, log_ratio - log_proposal
 
+    def draws_at(self, given: Array, start: int, count: int) -> tuple[Array, Array]:
+        """The same by cluster and half: values (d, R, G, H, J 2P), and their ln r."""
+        values, log_r = self._weighted_draws(given, start, count)
+        drawn = (len(log_r), REPLICATES, self.halves, count, self.fits)
+        shape = (REPLICATES, count, self.halves, -1)
+        values = values.reshape(-1, *drawn).transpose(0, 2, 4, 3, 5, 1).reshape(len(values), *shape)
+        return values, log_r.reshape(drawn).transpose(1, 3, 2, 4, 0).reshape(shape)
+
     def _clusters(self, start: int, count: int, kept: int) -> Clusters:
         normals = self._nuisance.normal(count, start).reshape(
             len(self.density.drawn), REPLICATES * count
         )
         given, prior_weight = self.plan.nuisance.place(normals)
-        values, log_r = self._weighted_draws(given, start, count)
-        # From (2P, R, H, G, J) as drawn, to (R, G, H, J 2P).
-        drawn = (len(log_r), REPLICATES, self.halves, count, self.fits)
-        shape = (REPLICATES, count, self.halves, -1)
-        values = values.reshape(-1, *drawn).transpose(0, 2, 4, 3, 5, 1).reshape(len(values), *shape)
-        log_r = log_r.reshape(drawn).transpose(1, 3, 2, 4, 0).reshape(shape)
+        values, log_r = self.draws_at(given, start, count)
         return gather(values, log_r, prior_weight.reshape(-1, count, 1), self.plan.origin, kept)
 
     def draw(self, start: int, stop: int, kept: int) -> Clusters:

@@ -14,6 +14,7 @@ import numpy as np
 from bmcfit.arrays import Array
 from bmcfit.inference import stopping
 from bmcfit.inference.auto.clusters import Clusters, join, merge
+from bmcfit.inference.auto.evidence import log_evidence
 from bmcfit.inference.auto.pilot import Plan, make_plan, relearn
 from bmcfit.inference.auto.production import Production, first_size
 from bmcfit.inference.density import PosteriorDensity
@@ -169,4 +170,7 @@ def solve_auto(problem: Problem, settings: Settings, run: Run) -> PosteriorEstim
         "group_imbalance": clusters.imbalance(),
         "bias": errors.bias,
     }
+    if settings.nuisance != "fix" or n == len(problem.names):
+        evidence = log_evidence(plan, clusters, histories, settings.seed)
+        diagnostics["log_evidence"], diagnostics["log_evidence_error"] = evidence
     return PosteriorEstimate(moments, statistical, systematic, samples, diagnostics, faults)

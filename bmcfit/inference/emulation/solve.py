@@ -11,11 +11,11 @@ from bmcfit.inference.emulation.correction import Minimum, settle, stencil
 from bmcfit.inference.emulation.kernel import Emulator
 from bmcfit.inference.emulation.tempering import Search, temper
 from bmcfit.inference.emulation.verification import Predict, Verification, verify
-from bmcfit.inference.misfit import is_refuted, judge_misfit, measure_misfit
+from bmcfit.inference.misfit import is_refuted, measure_misfit
 from bmcfit.inference.posterior import GoodnessOfFit, PosteriorEstimate, Solution, WeightedSamples
 from bmcfit.inference.problem import Run
 from bmcfit.inference.settings import Settings
-from bmcfit.inference.solve import gls_settings, in_place_of_sampling, is_sampled, solve_unjudged
+from bmcfit.inference.solve import gls_settings, in_place_of_sampling, is_sampled, run_solver
 
 # Derived: in quadrature with the sampler's 0.9 of solver.precision, the emulator's is under 1.
 ERROR_SHARE = 0.4
@@ -46,7 +46,6 @@ def solve_emulated(campaign: Campaign, settings: Settings, predict: Predict) -> 
         emulated = (_sample if sampled else _least_squares)(campaign, settings, predict, search)
         posterior, misfit = emulated.solution
         misfit = _settle_misfit(campaign, posterior, misfit, settings.method)
-    posterior = judge_misfit(problem, posterior, misfit, settings.accept_misfit)
     return emulated._replace(solution=Solution(posterior, misfit))
 
 
@@ -59,7 +58,7 @@ def _refuted(
     emulated = _least_squares(campaign, gls_settings(settings), predict, search)
     posterior, misfit = emulated.solution
     misfit = _settle_misfit(campaign, posterior, misfit, settings.method)
-    solution = in_place_of_sampling(campaign.problem, Solution(posterior, misfit))
+    solution = in_place_of_sampling(Solution(posterior, misfit))
     return solution and emulated._replace(solution=solution)
 
 
@@ -67,9 +66,9 @@ def _rough_samples(campaign: Campaign, settings: Settings) -> WeightedSamples:
     """From the emulator's posterior, with a larger sample where a small one fails."""
     settings = settings._replace(sampler="auto", seed=settings.seed + campaign.spent)
     rough = settings._replace(precision=0.05, samples=_ROUGH_SAMPLES)
-    posterior = solve_unjudged(campaign.emulated(), rough).posterior
+    posterior = run_solver(campaign.emulated(), rough).posterior
     if posterior.faults and settings.method == "bmc":
-        posterior = solve_unjudged(
+        posterior = run_solver(
             campaign.emulated(), rough._replace(samples=16 * _ROUGH_SAMPLES)
         ).posterior
     assert posterior.samples is not None
@@ -112,7 +111,7 @@ def _sample(campaign: Campaign, settings: Settings, predict: Predict, search: Se
     if faults:
         # Precision would be wasted on an emulator that is not to be trusted.
         settings = settings._replace(samples=settings.samples or _ROUGH_SAMPLES)
-    posterior, misfit = solve_unjudged(campaign.emulated(), settings)
+    posterior, misfit = run_solver(campaign.emulated(), settings)
     moments, d = posterior.moments, len(campaign.problem.names)
     moments = moments._replace(
         mean_error=np.hypot(moments.mean_error, check.errors[0, :d]),
@@ -137,7 +136,7 @@ def _least_squares(
     campaign: Campaign, settings: Settings, predict: Predict, search: Search
 ) -> Emulated:
     def find(emulator: Emulator) -> Minimum[Solution]:
-        solution = solve_unjudged(campaign.emulated(emulator), settings)
+        solution = run_solver(campaign.emulated(emulator), settings)
         moments = solution.posterior.moments
         return Minimum(solution, *_with_predictions(campaign, emulator, predict, *moments[:2]))
 

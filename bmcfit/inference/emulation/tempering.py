@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array
 from bmcfit.inference.auto.sampler import solve_auto
 from bmcfit.inference.emulation.campaign import Campaign
 from bmcfit.inference.moments import resample
-from bmcfit.inference.problem import Expansion, LikelihoodTerm, Run
+from bmcfit.inference.problem import Run
 from bmcfit.inference.settings import Settings
 from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import TINY
@@ -28,31 +28,13 @@ _LAST_WIDENING = 4.0  # the last β is 1/(1 + 4/√p): twice as wide as the post
 _ROUGH = Settings(precision=0.05, samples=2048)
 
 
-class Tempered:
-    """A term's likelihood to the power β."""
-
-    def __init__(self, term: LikelihoodTerm, power: float) -> None:
-        self._term, self._power = term, power
-        self.name, self.points, self.gaussian = term.name, term.points, term.gaussian
-        self.rows: IntArray = term.rows
-        self.chi2, self.calculated = term.chi2, term.calculated
-        self.sensitivities, self.locate = term.sensitivities, term.locate
-
-    def log_likelihood(self, outputs: Array, values: Array) -> Array:
-        return self._power * self._term.log_likelihood(outputs, values)
-
-    def expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
-        return Expansion(*(self._power * x for x in self._term.expand(outputs, jacobian, values)))
-
-
 class Search(NamedTuple):
     arrived: bool  # whether the emulator came to be trusted well beyond the posterior
     error: float  # the root mean square error of its ln L in the last round
 
 
 def _tempered_draws(campaign: Campaign, settings: Settings, power: float, count: int) -> Array:
-    problem = campaign.emulated()
-    problem = problem._replace(terms=tuple(Tempered(term, power) for term in problem.terms))
+    problem = campaign.emulated()._replace(power=power)
     rough = _ROUGH._replace(nuisance=settings.nuisance, seed=settings.seed + campaign.spent)
     samples = solve_auto(problem, rough, Run()).samples
     assert samples is not None

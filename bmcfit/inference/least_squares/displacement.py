@@ -11,6 +11,7 @@ from bmcfit.inference.least_squares.gls import total_covariance
 from bmcfit.inference.problem import Problem, Run
 
 _TOLERANCE = 1e-8  # a last step of 10⁻⁴ standard deviations, far below any shift that matters
+_ROUGH = 1e-4  # for a point at which to linearise
 
 
 class LeastSquares(NamedTuple):
@@ -57,3 +58,14 @@ def displacement(answer: LeastSquares, changed: Problem) -> Array:
     step = np.zeros(density.size)
     step[free] = -np.linalg.solve(local.hessian[0], local.gradient[0])
     return np.asarray(step * prior.std)
+
+
+@np.errstate(all="ignore")
+def joint_mode(problem: Problem, start: Array) -> Array:
+    """(d,) the values at the minimum near `start`, with θ fitted and the priors as given."""
+    density = PosteriorDensity(problem, problem.prior, "fit", Run())
+    found = minimise(density, problem.prior.starts_at(start[:, None]), density.free, _ROUGH)
+    values = problem.prior.values(found.w)[:, 0]
+    if found.cost[0] == np.inf:
+        raise density.failure(values)
+    return values

@@ -25,6 +25,9 @@ _SINGULAR = 1e-13  # the eigenvalue of a matrix with a unit diagonal
 # A convention.
 _MAX_SECONDARY_SHARE = 0.01
 
+SECOND_MINIMUM = "a second minimum"
+"""How that fault begins."""
+
 
 class Fit(NamedTuple):
     """A normal approximation to the posterior at its minimum, in the latent coordinates."""
@@ -44,7 +47,7 @@ def _second_minimum(density: PosteriorDensity, modes: Modes) -> list[str]:
     row = np.abs((secondary.w - secondary.main_w)[density.free, :1] / main.std()).argmax()
     first, second = density.prior.values(np.hstack([main.w, secondary.w[:, :1]]))[row]
     return [
-        f"a second minimum holds about {secondary.share:.0%} of the probability "
+        f"{SECOND_MINIMUM} holds about {secondary.share:.0%} of the probability "
         f"({density.problem.names[row]} near {second:.4g}, against {first:.4g}), which one normal "
         "distribution cannot describe: use method bmc, or a prior that rules one of them out"
     ]

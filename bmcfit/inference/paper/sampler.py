@@ -127,6 +127,8 @@ def _verify(
     check = solve_auto(problem, settings._replace(samples=None, precision=precision), run)
     if check.faults:
         return posterior._replace(faults=tuple(f"it cannot be verified: {f}" for f in check.faults))
+    evidence = {key: value for key, value in check.diagnostics.items() if "evidence" in key}
+    posterior = posterior._replace(diagnostics={**posterior.diagnostics, **evidence})
     other = check.moments
     own_std, std = (standard_deviations(moments.covariance) for moments in (own, other))
     gap = np.abs([own.mean - other.mean, own_std - std])[:, :n]

@@ -64,6 +64,13 @@ class Prior:
         """The inverse of `values`, for columns within the bounds."""
         return np.array([m.latent(row) for m, row in zip(self.marginals, values, strict=True)])
 
+    def starts_at(self, values: Array) -> Array:
+        """Latent points from which fits can start, near any `values` (d, B)."""
+        w = self.latent(np.clip(values, self.low[:, None], self.high[:, None]))
+        # A start on a bound is infinitely far out in w.
+        w[self.non_normal] = w[self.non_normal].clip(-3, 3)
+        return w
+
     def pull(self, w: Array) -> Array:
         """The gradient of −ln p(w), which is C⁻¹ w."""
         return w if self.independent else self.precision @ w
@@ -117,6 +124,18 @@ class Prior:
         correlation = self.correlation.copy()
         correlation[rows, rows] = self._physical_correlation[rows, rows]
         return Prior(marginals, correlation)
+
+    def lenient_at(self, values: Array) -> "Prior":
+        """With normal marginals of the same moments, but where `values` (d,) lie in a long tail.
+
+        In w, a value near the bound of a vague prior would seem to be many standard deviations out.
+        """
+        if not self.non_normal.any():
+            return self
+        pulls = np.abs([(values - self.mean) / self.std, self.latent(values[:, None])[:, 0]])
+        pairs = zip(self.marginals, pulls[0] > pulls[1] + 1, strict=True)
+        marginals = [each if kept else NormalPrior(each.mean, each.std) for each, kept in pairs]
+        return Prior(marginals, self.correlation)
 
     def section(self, rows: slice) -> "Prior":
         """The marginal prior of `rows`."""

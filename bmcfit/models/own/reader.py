@@ -13,14 +13,14 @@ from bmcfit.deck.energies import read_energies
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources, locate
 from bmcfit.deck.variables import Quantity
-from bmcfit.models.keys import TARGET_KEYS, read_inputs, read_masses, with_details
+from bmcfit.models.keys import COMMON_KEYS, read_inputs, read_masses, with_details
 from bmcfit.models.own import template
 from bmcfit.models.own.command import Command, find_column
 from bmcfit.models.own.function import PythonFunction
 from bmcfit.models.own.model import OwnModel
 from bmcfit.models.own.program import Program
 
-KEYS = ("type", *TARGET_KEYS, "parameters", "files", "timeout", "max_runs")
+KEYS = (*COMMON_KEYS, "parameters", "files", "timeout", "max_runs")
 ENERGY_KEYS = ("smooth", "thresholds", "resolution")
 PYTHON_KEYS = (*KEYS, *ENERGY_KEYS, "batched", "derivatives", "emulate")
 COMMAND_KEYS = (*KEYS, *ENERGY_KEYS, "command", "template", "output", "columns")

@@ -30,6 +30,7 @@ class UrrModel(Model):
     """
 
     smooth = True
+    gives_all_partials = has_resonances = True
 
     def __init__(self, nuclei: Sequence[Nucleus], has_scatter: bool = False) -> None:
         self.has_scatter = has_scatter
@@ -93,6 +94,11 @@ class UrrModel(Model):
                 f"{limit / 1e3:.4g} keV, not {high / 1e3:.6g} keV: beyond, the l = {wave} wave "
                 f"adds over {OMITTED_SHARE:.0%} to the total; {advice}keep to lower energies"
             )
+
+    def partials(self, nuclide: str, names: Collection[str]) -> list[str]:
+        nucleus = self.nuclei[nuclide]
+        has = {"capture": True, "fission": nucleus.fission, "inelastic": nucleus.levels}
+        return [] if set(names) == {"total"} else [name for name in has if has[name]]
 
     def with_next_term(self, nuclides: Collection[str]) -> NextTerm:
         waves = sorted({self.nuclei[name].max_l + 1 for name in nuclides})

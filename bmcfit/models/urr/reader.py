@@ -17,7 +17,7 @@ from bmcfit.models.urr.nucleus import (
     fission_name,
 )
 
-MODEL_KEYS = ("type", "nuclides", "resonance_scatter")
+MODEL_KEYS = ("type", "nuclides", "resonance_scatter", "defect")
 NUCLEUS_KEYS = ("target", "max_l", "levels", "fission", *COMPOUND_KEYS)
 MAX_LEVELS = 40
 """As many as ENDF-6 can hold."""

@@ -1,0 +1,171 @@
+"""The resonance scatter of measured points and of groups, from that of the model's bin averages.
+
+To first order, each is a weighted sum of bin averages: of one bin for a cross section, of two
+reactions in it for a ratio, and of many bins for an average over a spectrum.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array, IntArray
+from bmcfit.errors import InputError
+from bmcfit.experiments.design import Groups
+from bmcfit.experiments.energy.grid_choice import exact_grids
+from bmcfit.experiments.energy.quadrature import averages
+from bmcfit.experiments.energy.scope import BoundModel, NeededEnergies, Scope
+from bmcfit.experiments.experiment import Experiment
+from bmcfit.experiments.expression import response
+from bmcfit.models.base import Bins, Reaction, Scatter
+
+# Limits of time: the work goes as the cube of the bins.
+EXACT_BINS = 600
+"""Up to so many points times reactions, the covariance between all points is kept."""
+MAX_BINS = 4000
+_FEWEST_CELLS = 4
+_SPECTRUM_BINS = 32
+_WIDEST_PIECE = 0.1
+"""Of a group, in ln E. A weight of 1/E is then flat enough on it to give a variance to 0.1%."""
+
+
+class SharedScatter(NamedTuple):
+    """By experiment. A cell is a run of points, as in `inference/discrepancy/linear.py`."""
+
+    variances: tuple[Array, ...]
+    """(points,)"""
+    starts: tuple[IntArray, ...]
+    """(cells,) each cell's first point."""
+    covariance: Array
+    """Between the means of all experiments' cells."""
+
+
+class _Sums(NamedTuple):
+    """Some values as weighted sums of bin averages."""
+
+    bins: list[Bins]
+    weights: Array
+    """(values, all those bins)"""
+
+
+def scatter_of_data(
+    scope: Scope, experiments: Sequence[Experiment], outputs: Array, values: Array
+) -> SharedScatter:
+    """At the variables `values` (d,), where the model gives `outputs` (K,) on the scope's grids."""
+    used = [reaction for each in experiments for reaction in each.observable.reactions]
+    scatter, most = _scatter_at(scope.bound, used, values), _most_cells(experiments)
+    sums, variances, starts = [], [], []
+    for experiment in experiments:
+        points = len(experiment.measurement.value)
+        cells = min(points, most) if _can_be_merged(experiment) else points
+        starts.append(np.arange(cells) * points // cells)
+        if experiment.observable.axis == "Energy":
+            own, variance = _of_points(experiment, starts[-1], scatter, scope, outputs, values)
+        else:
+            own, variance = _of_spectra(experiment.frozen(scope, values), scope.bound, values), None
+        sums.append(own)
+        variances.append(variance)
+    covariance = _covariance(scatter, sums)
+    by_cell = np.split(covariance.diagonal(), np.cumsum([len(each) for each in starts]))
+    own_variances = (
+        cell if own is None else own for own, cell in zip(variances, by_cell, strict=False)
+    )
+    return SharedScatter(tuple(own_variances), tuple(starts), covariance)
+
+
+def scatter_of_groups(
+    bound: BoundModel, reactions: Sequence[Reaction], groups: Groups, values: Array
+) -> Array:
+    """In b², over all groups of the first reaction, then those of the second, and so on."""
+    bounds, weight = groups
+    most = max(MAX_BINS // 2 // (len(reactions) * (len(bounds) - 1)), 1)
+    counts = np.minimum(np.ceil(np.diff(np.log(bounds)) / _WIDEST_PIECE), most).astype(np.intp)
+    cuts = (
+        np.geomspace(*ends, count + 1)[1:]
+        for ends, count in zip(pairwise(bounds), counts, strict=True)
+    )
+    edges = np.concatenate([bounds[:1], *cuts])
+    low, high = edges[:-1], edges[1:]
+    flux = averages(low, high, kinks=weight.kinks).integrate(weight.function) * (high - low)
+    weights = np.eye(len(counts)).repeat(counts, axis=1) * flux
+    weights /= weights.sum(1, keepdims=True)
+    sums = [_Sums([Bins(reaction, low, high)], weights) for reaction in reactions]
+    return _covariance(_scatter_at(bound, reactions, values), sums)
+
+
+def _scatter_at(bound: BoundModel, reactions: Sequence[Reaction], values: Array) -> Scatter:
+    free = dict(zip(bound.free, values[bound.rows].tolist(), strict=True))
+    return bound.model.scatter(dict.fromkeys(reactions), bound.fixed | free)
+
+
+def _covariance(scatter: Scatter, sums: Sequence[_Sums]) -> Array:
+    ends = np.cumsum([each.weights.shape[1] for each in sums])
+    if ends[-1] > MAX_BINS:
+        raise InputError(
+            f"resonance_scatter needs the covariance of {ends[-1]:,} bins, past the limit of "
+            f"{MAX_BINS:,}: average the sets that have a matrix into wider bins, or use fewer sets"
+        )
+    matrix = scatter.covariance([bins for each in sums for bins in each.bins])
+    for _ in range(2):
+        parts = zip(sums, np.split(matrix, ends[:-1]), strict=True)
+        matrix = np.vstack([each.weights @ rows for each, rows in parts]).T
+    return np.asarray((matrix + matrix.T) / 2)
+
+
+def _can_be_merged(experiment: Experiment) -> bool:
+    return experiment.observable.axis == "Energy" and experiment.measurement.correlation is None
+
+
+def _most_cells(experiments: Sequence[Experiment]) -> int:
+    """The most that an experiment may have, if all together are to have EXACT_BINS."""
+    merged = [each for each in experiments if _can_be_merged(each)]
+    points = np.array([len(each.measurement.value) for each in merged])
+    reactions = np.array([len(set(each.observable.reactions)) for each in merged])
+    trials = np.arange(_FEWEST_CELLS, EXACT_BINS + 1)
+    fits = np.minimum(trials[:, None], points) @ reactions <= EXACT_BINS
+    return int(trials[fits].max(initial=_FEWEST_CELLS))
+
+
+def _of_points(
+    experiment: Experiment,
+    starts: IntArray,
+    scatter: Scatter,
+    scope: Scope,
+    outputs: Array,
+    values: Array,
+) -> tuple[_Sums, Array]:
+    """The means of the cells that have these `starts`, and each point's own variance."""
+    measurement, reactions = (
+        experiment.measurement,
+        [*dict.fromkeys(experiment.observable.reactions)],
+    )
+    constants = np.zeros((len(reactions), len(outputs)))
+    for constant, reaction in zip(constants, reactions, strict=True):
+        constant[scope.offsets[reaction] :][: len(scope.grids[reaction].energies)] = 1
+    slopes = response(experiment.calculated(scope), outputs, constants, values)
+    low, high = measurement.energy_low, measurement.energy_high
+    variance = np.einsum("ia,iab,ib->i", slopes, scatter.within(reactions, low, high), slopes)
+    low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+    means = np.add.reduceat(slopes, starts) / np.diff(starts, append=len(slopes))[:, None]
+    weights = np.hstack([np.diag(column) for column in means.T])
+    return _Sums([Bins(reaction, low, high) for reaction in reactions], weights), variance
+
+
+def _of_spectra(experiment: Experiment, bound: BoundModel, values: Array) -> _Sums:
+    """Each bin holds a few of the energies at which the averages take the cross section."""
+    grids = exact_grids(NeededEnergies(bound, [experiment.calculated]))
+    scope, outputs = Scope(bound, grids), bound.stage(grids)(values[bound.rows, None])[:, 0]
+    bins, steps = [], []
+    for reaction, grid in grids.items():
+        energies = grid.energies
+        run = math.ceil(len(energies) / _SPECTRUM_BINS)
+        # Each energy stands for those that are nearer to it than to its neighbours.
+        logs = np.pad(np.log(energies), 1, "reflect", reflect_type="odd")
+        edges = np.exp((logs[1:] + logs[:-1]) / 2)[[*range(0, len(energies), run), -1]]
+        bins.append(Bins(reaction, edges[:-1], edges[1:]))
+        step, nodes = np.zeros((len(edges) - 1, len(outputs))), np.arange(len(energies))
+        step[nodes // run, scope.offsets[reaction] + nodes] = 1
+        steps.append(step)
+    return _Sums(bins, response(experiment.calculated(scope), outputs, np.vstack(steps), values))

@@ -1,0 +1,154 @@
+"""Whether the data refute the deck, and what to tell its author if they do."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.experiments.design import Design
+from bmcfit.experiments.discrepancy.analysis import Analysis
+from bmcfit.inference.misfit import IMPROBABLE, REFUTED
+from bmcfit.inference.posterior import GoodnessOfFit
+from bmcfit.inference.special import chi2_survival
+
+# Conventions.
+_MATERIAL = 1.25  # χ² for each point: with very many points, a trifle is significant
+_BLUNDER = 0.225  # a relative error between a fifth, which real sets have, and a quarter
+_MOST_NAMED = 4
+
+
+class Findings(NamedTuple):
+    faults: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def judge(
+    design: Design, misfit: GoodnessOfFit, analysis: Analysis | None, accept_misfit: bool
+) -> Findings:
+    """A fault if the data refute the deck, and a warning if they are merely improbable."""
+    if analysis is None:
+        return Findings()
+    findings = [*_of_experiments(design, analysis), *_of_trends(analysis)]
+    is_refuted = bool(findings) or _is_too_large(
+        misfit.chi2, misfit.points, misfit.p_value, REFUTED
+    )
+    if misfit.p_value < IMPROBABLE:
+        findings.insert(0, _of_whole(design, misfit))
+    blunders = _blunders(design, analysis)
+    finding = f"the data disagree with the model, the priors or each other: {'; '.join(findings)}"
+    if accept_misfit or not (is_refuted or blunders):
+        return Findings(warnings=(*blunders, finding) if findings else blunders)
+    if blunders:
+        advice = "Look for a blunder, such as a wrong unit, a missing level or a thick sample"
+        return Findings((f"{'; '.join(blunders)}. {advice}",), (finding,) if findings else ())
+    return Findings((f"{finding}. {_advice(design)}",))
+
+
+def _is_too_large(chi2: float, points: int, p_value: float, level: float) -> bool:
+    return p_value < level and chi2 > _MATERIAL * points
+
+
+def _p(p_value: float) -> str:
+    return f"p = {p_value:.1g}" if p_value > 1e-99 else "p < 1e-99"
+
+
+def _of_whole(design: Design, misfit: GoodnessOfFit) -> str:
+    """With the experiments and priors that are improbable by themselves, or the least probable."""
+    parts = []
+    for each, chi2 in zip(design.experiments, misfit.by_experiment, strict=True):
+        points = len(each.measurement.value)
+        text = f"experiment {each.name} ({chi2:.1f} for {points} points)"
+        parts.append((chi2_survival(chi2, points), text))
+    for name, chi2 in zip(design.names, misfit.by_prior, strict=True):
+        text = f"the prior of {name} ({chi2**0.5:.1f} standard deviations off)"
+        parts.append((chi2_survival(chi2, 1), text))
+    parts.sort()
+    named = [text for p_value, text in parts[:_MOST_NAMED] if p_value < IMPROBABLE] or [parts[0][1]]
+    return (
+        f"chi-square is {misfit.chi2:.1f} for {misfit.points} points ({_p(misfit.p_value)}), most "
+        f"of all from {', '.join(named)}"
+    )
+
+
+def _of_experiments(design: Design, analysis: Analysis) -> list[str]:
+    """Those that disagree with what the rest predict for them, the least probable first."""
+    found, level = analysis.agreement, REFUTED / len(design.experiments)
+    findings = []
+    for index, each in enumerate(design.experiments):
+        offset, points = found.offset[index], len(each.measurement.value)
+        if found.level_p_value[index] < level:
+            text = (
+                f"experiment {each.name} lies {100 * abs(offset):.3g}% "
+                f"{'above' if offset > 0 else 'below'} what the rest predict "
+                f"({abs(found.level[index]):.1f} standard deviations)"
+            )
+            findings.append((found.level_p_value[index], text))
+        elif _is_too_large(found.chi2[index], points, found.p_value[index], level):
+            text = (
+                f"experiment {each.name} has a chi-square of {found.chi2[index]:.1f} for {points} "
+                f"points about what the rest predict ({_p(found.p_value[index])})"
+            )
+            findings.append((found.p_value[index], text))
+    texts = [text for _, text in sorted(findings)]
+    if len(texts) > _MOST_NAMED:
+        return [*texts[:_MOST_NAMED], f"{len(texts) - _MOST_NAMED} more disagree too"]
+    return texts
+
+
+def _of_trends(analysis: Analysis) -> list[str]:
+    found = analysis.agreement
+    if not found.trend_p_value < REFUTED:
+        return []
+    return [
+        f"the experiments' levels and slopes have a chi-square of {found.trend_chi2:.1f} for "
+        f"{found.trend_dof} ({_p(found.trend_p_value)})"
+    ]
+
+
+def _blunders(design: Design, analysis: Analysis) -> tuple[str, ...]:
+    """The experiments that need implausibly much of the terms whose sizes were learned."""
+    unstated, fit = analysis.unstated, analysis.fit
+    learned, scatter = np.zeros(unstated.unknowns), np.zeros(len(design.experiments))
+    for effect, size in zip(unstated.sizes.effects, unstated.sizes.values, strict=True):
+        if effect.size is None and effect.columns is not None:
+            learned[effect.columns] = fit.mean[effect.columns]
+        elif effect.size is None:
+            scatter[effect.experiment] = size
+    blunders = []
+    for index, each in enumerate(design.experiments if unstated.sizes.pools else ()):
+        rows, changes = unstated.columns[index]
+        weights = 1 / each.measurement.uncertainty
+        shift, whole = (
+            np.linalg.norm(weights * part)
+            for part in (changes @ learned[rows], unstated.calculated[index])
+        )
+        if shift > _BLUNDER * whole:
+            blunders.append(
+                f"experiment {each.name} is {100 * shift / whole:.3g}% off the model, which is "
+                "too much for an unrecognized uncertainty or a defect"
+            )
+        elif scatter[index] > _BLUNDER:
+            blunders.append(
+                f"experiment {each.name} scatters by {100 * scatter[index]:.3g}%, which is too "
+                "much for an unrecognized uncertainty"
+            )
+    return tuple(blunders)
+
+
+def _advice(design: Design) -> str:
+    """The lines that this deck could add."""
+    others = [each.name for each in design.experiments if not each.has_fixed_covariance]
+    is_learned = [each.unrecognized == (None, None, None) for each in design.experiments]
+    model, remedies = design.model.model, []
+    if sum(is_learned) + len(others) < len(design.experiments):
+        exempt = f", with `unrecognized: false` under {', '.join(others)}" if others else ""
+        remedies.append(f"add `unrecognized: auto` at the top of the deck{exempt}")
+    if model.has_resonances and not (model.has_scatter or others):
+        remedies.append("for narrow bins, add `resonance_scatter: true` under model")
+    if not (others or (design.defect and design.defect.size is None)):
+        remedies.append("if all the sets miss the model alike, add `defect: auto` under model")
+    return (
+        "The covariance means nothing then. Look first for a blunder, such as a wrong unit, a "
+        f"missing level or a thick sample. If there is none, "
+        f"{'; '.join(remedies) or 'give the experiments an extra_uncertainty'}. "
+        "`bmcfit validate` shows who disagrees, and `solver.accept_misfit: true` waives this"
+    )

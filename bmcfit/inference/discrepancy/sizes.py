@@ -1,0 +1,238 @@
+"""The sizes of unstated errors, learned from the data.
+
+The sizes are integrated out by expectation propagation (Minka 2001). Each effect's size τ is
+integrated by quadrature against its cavity, for each typical size s of its pool. The effect is
+then given the one size at which a normal prior does what the integral does:
+
+1. Its shrinkage factors κ have their posterior mean, so the experiments have the right weights.
+2. The pool's sizes are all raised by one factor, for the information that is lost since the sizes
+   are not known. By Louis's identity (1982) that is Σ p² m² Var(κ).
+3. The squares are averaged over the posterior of s.
+
+This changes the other effects' cavities, and is repeated until nothing moves.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array, IntArray
+from bmcfit.inference.discrepancy.cavity import Cavity, RandomEffect, cavities, cavity_at
+from bmcfit.inference.discrepancy.linear import LinearData, LinearFit, NormalEquations
+from bmcfit.inference.discrepancy.size_prior import (
+    LONE_SIZES,
+    TYPICAL_SIZES,
+    log_uniform,
+    nodes_near,
+    pooled_prior,
+)
+from bmcfit.inference.sobol import Sobol
+from bmcfit.inference.special import TINY, log_sum_exp, softmax
+
+SIZE_TOLERANCE = 0.005
+"""A convention: the relative change of any size at which the sweeps end."""
+# Tuned on made-up sets and on the reference cases. They steer only the effort.
+_FIRST_SIZE, _DAMPING, _MAX_SWEEPS = 0.01, 0.75, 30
+# A guard: two sets that disagree can lose all of their information to first order.
+_MOST_LOST = 0.5
+# A limit of time.
+_EVIDENCE_DRAWS = 32
+
+
+class Pool(NamedTuple):
+    """The posterior of the sizes of G effects, on S typical sizes and T sizes of each."""
+
+    members: IntArray
+    """(G,) their places among all effects."""
+    nodes: Array
+    """(G, T) τ"""
+    log_hyperprior: Array
+    """(S,) ln P(s)"""
+    log_prior: Array
+    """(S, G, T) ln P(τ | s)"""
+    log_held: Array
+    """(S,) ln p(y) at the sizes for which the cavities were found, up to a constant."""
+    log_ratio: Array
+    """(S, G, T) ln R(τ), less its value at those sizes."""
+    cavity: Cavity
+    matched: Array
+    """(S, G) the sizes that stand for the integral over τ."""
+
+    def _log_factors(self) -> Array:
+        """(S, G) ln Σ_τ P(τ | s) R(τ)"""
+        return log_sum_exp(np.moveaxis(self.log_prior + self.log_ratio, 2, 0))
+
+    def typical(self) -> Array:
+        """(S,) P(s | y)"""
+        return softmax(self.log_hyperprior + self.log_held + self._log_factors().sum(1))
+
+    def predictive(self) -> Array:
+        """(S, G, T) P(s, τ) for each effect, given all data but its own experiment's.
+
+        That takes out the whole of Σ_τ P(τ | s) R(τ), with the constants of R.
+        """
+        own = self.cavity.sums(self.nodes[None]).log_likelihood + self.log_prior
+        log_own = log_sum_exp(np.moveaxis(own, 2, 0))
+        axes = np.flatnonzero(np.diff(self.cavity.owner, prepend=-1))
+        log_own += 0.5 * np.add.reduceat(np.log(self.cavity.precision), axes, axis=1)
+        log_typical = self.log_hyperprior + self.log_held + self._log_factors().sum(1)
+        typical = softmax(log_typical[:, None] - log_own, axis=0)
+        return np.asarray(typical[..., None] * np.exp(self.log_prior))
+
+
+class Sizes(NamedTuple):
+    """Each effect's size as the likelihood takes it, and the posteriors that led to it."""
+
+    effects: tuple[RandomEffect, ...]
+    values: Array
+    pools: tuple[Pool, ...] = ()
+
+    def scatter(self, data: LinearData) -> Array:
+        """(E,) each experiment's size of point-to-point scatter."""
+        scatter = np.zeros(len(data.blocks))
+        for effect, value in zip(self.effects, self.values, strict=True):
+            if effect.columns is None:
+                scatter[effect.experiment] = value
+        return scatter
+
+    def std(self, data: LinearData) -> Array:
+        """(k − d,) the prior standard deviation of each unknown that is no variable."""
+        std = np.zeros(data.size)
+        for effect, value in zip(self.effects, self.values, strict=True):
+            if effect.columns is not None:
+                std[effect.columns] = value
+        return std[len(data.latent) :]
+
+    def fit(self, data: LinearData) -> LinearFit:
+        return LinearFit(NormalEquations(data, self.scatter(data)), self.std(data))
+
+    def cavity(self, fit: LinearFit, members: IntArray) -> Cavity:
+        """Of some effects of one kind, in the fit with these sizes."""
+        return cavity_at(fit, [self.effects[index] for index in members], self.values[members])
+
+    def change_from(self, other: "Sizes") -> float:
+        """The largest relative one."""
+        return float(np.abs(np.log(self.values / other.values)).max(initial=0))
+
+
+def first_sizes(effects: Sequence[RandomEffect]) -> Sizes:
+    """Those that are given, and a plausible one for the rest."""
+    values = [_FIRST_SIZE if each.size is None else each.size for each in effects]
+    return Sizes(tuple(effects), np.array(values, float))
+
+
+def learn(data: LinearData, start: Sizes, sweeps: int = _MAX_SWEEPS) -> Sizes:
+    """Expectation propagation from `start`, whose effects must be these data's."""
+    groups: dict[str | int, list[int]] = {}
+    for index, effect in enumerate(start.effects):
+        if effect.size is None:
+            groups.setdefault(effect.pool or index, []).append(index)
+    sizes = start
+    for _ in range(sweeps if groups else 0):
+        fit, values, pools = sizes.fit(data), sizes.values.copy(), []
+        for number, members in enumerate(map(np.array, groups.values())):
+            pool = _pool(fit, sizes, members, sizes.pools[number].matched if sizes.pools else None)
+            values[members] = _towards(np.sqrt(pool.typical() @ pool.matched**2), values[members])
+            pools.append(pool)
+        sizes, last = Sizes(sizes.effects, values, tuple(pools)), sizes
+        if sizes.change_from(last) < SIZE_TOLERANCE:
+            break
+    return sizes
+
+
+def _towards(target: Array, present: Array) -> Array:
+    """A damped step, since all effects move at once."""
+    return np.asarray(present * (target / present) ** _DAMPING)
+
+
+def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array | None) -> Pool:
+    """One sweep over a pool, whose `last` sweep matched these sizes (S, G)."""
+    effects = [sizes.effects[index] for index in members]
+    is_pooled, held, log_held = (
+        effects[0].pool is not None,
+        sizes.values[None, members],
+        np.zeros(1),
+    )
+    # The scatter of one experiment's points says little of another's, whatever s is.
+    interacts = is_pooled and effects[0].columns is not None
+    if interacts:
+        held = np.outer(TYPICAL_SIZES, np.ones(len(members))) if last is None else last
+        others = sizes.values.copy()
+        others[members] = 0
+        without = LinearFit(fit.equations, sizes._replace(values=others).std(fit.equations.data))
+        cavity, log_held = cavities(without, effects, held)
+    else:
+        cavity = sizes.cavity(fit, members)
+    if is_pooled:
+        nodes = nodes_near(sizes.values[members], np.bincount(cavity.owner))
+        log_hyperprior, log_prior = log_uniform(TYPICAL_SIZES), pooled_prior(nodes)
+    else:
+        nodes = LONE_SIZES[None]
+        log_hyperprior, log_prior = np.zeros(1), log_uniform(nodes)[None]
+    sums = cavity.sums(nodes[None])
+    log_ratio = sums.log_likelihood - cavity.sums(held[..., None]).log_likelihood
+    posterior = softmax(log_prior + log_ratio, axis=2)
+    if is_pooled:
+        matched = _with_mean_shrinkage(sums.shrinkage, posterior, nodes)
+    else:
+        matched = np.sqrt(posterior @ nodes[0] ** 2)
+    if interacts:
+        matched = _towards(matched * _for_lost_information(cavity, posterior, nodes, matched), held)
+    return Pool(members, nodes, log_hyperprior, log_prior, log_held, log_ratio, cavity, matched)
+
+
+def _with_mean_shrinkage(shrinkage: Array, posterior: Array, nodes: Array) -> Array:
+    """(S, G) the size at which Σ κ (S, G, T), which rises with it, has its posterior mean."""
+    logs, wanted = np.log(shrinkage), np.log((shrinkage * posterior).sum(2, keepdims=True))
+    # Linear interpolation, as a sum of the steps that lie below.
+    passed = np.clip((wanted - logs[..., :-1]) / np.maximum(np.diff(logs), TINY), 0, 1)
+    return np.asarray(nodes[:, 0] * np.exp((passed * np.diff(np.log(nodes))).sum(2)))
+
+
+def _for_lost_information(cavity: Cavity, posterior: Array, nodes: Array, sizes: Array) -> Array:
+    """(S, 1) the factor on the `sizes` that lowers Σ p (1 − κ) by Σ p² m² Var(κ).
+
+    It is one Newton step on the reciprocal of that information, which is nearly linear in τ².
+    """
+    precision, mean, owner = cavity
+    by_node, weights = 1 / (1 + nodes[owner] ** 2 * precision[..., None]), posterior[:, owner]
+    variance = np.vecdot(by_node**2, weights) - np.vecdot(by_node, weights) ** 2
+    kept = 1 / (1 + sizes[:, owner] ** 2 * precision)
+    information = np.vecdot(precision, kept)
+    lost = np.clip(np.vecdot((precision * mean) ** 2, variance) / information, 0, _MOST_LOST)
+    elasticity = np.vecdot(precision * kept, 1 - kept) / information
+    return np.asarray(np.sqrt(1 + lost / (1 - lost) / np.maximum(elasticity, TINY))[:, None])
+
+
+def log_evidence_gain(data: LinearData, sizes: Sizes) -> tuple[float, float]:
+    """ln p(y) with the sizes integrated out, less that at `sizes`; and its standard error.
+
+    It is found by importance sampling, with the pools' posteriors for the proposal.
+    """
+    if not sizes.pools:
+        return 0.0, 0.0
+    count = _EVIDENCE_DRAWS
+    values, log_weights = np.tile(sizes.values, (count, 1)), np.zeros(count)
+    for number, pool in enumerate(sizes.pools):
+        effects = np.arange(len(pool.members))
+        uniform = Sobol(1 + len(effects), 1, 0, f"sizes {number}").uniform(count)[:, 0]
+        # Sorted by a draw of their own, the pools' points are not in step with each other.
+        uniform = uniform[:, Sobol(1, count, 0, f"order {number}").uniform(1).ravel().argsort()]
+        of_typical = pool.typical()
+        of_nodes = softmax(pool.log_prior + pool.log_ratio, axis=2)
+        typical = quantile_node(of_typical, uniform[0])
+        node = quantile_node(of_nodes[typical], uniform[1:].T)
+        values[:, pool.members] = pool.nodes[effects, node]
+        log_weights += (pool.log_hyperprior - np.log(of_typical))[typical]
+        log_weights += (pool.log_prior - np.log(of_nodes))[typical[:, None], effects, node].sum(1)
+    log_weights += [sizes._replace(values=each).fit(data).log_evidence for each in values]
+    weights = np.exp(log_weights - log_weights.max())
+    gain = log_weights.max() + math.log(weights.mean()) - sizes.fit(data).log_evidence
+    return float(gain), float(weights.std(ddof=1) / weights.mean() / math.sqrt(count))
+
+
+def quantile_node(probabilities: Array, levels: Array) -> IntArray:
+    """The nodes, along the last axis, at which the cumulated probabilities pass these levels."""
+    return np.asarray((probabilities.cumsum(-1)[..., :-1] < levels[..., None]).sum(-1))

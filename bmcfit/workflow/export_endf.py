@@ -51,7 +51,7 @@ def export_endf(result: Result, source: Path, output: Path, options: EndfOptions
     rough = check_waves(subject, design, span)
     evaluation = Evaluation(result, design, subject, material, span)
     report = list(description.of_contents(evaluation, options.template is not None))
-    report += rough
+    report += [*description.of_defect(evaluation, result), *rough]
     mean = evaluation.mean(evaluation.energies)
     if options.template:
         report += description.of_steps(evaluation, mean, *base.old_cross_sections(material, span))
@@ -98,13 +98,18 @@ def _write_random(
         )
 
     def descriptions() -> Iterator[list[str]]:
-        for index, values in enumerate(draws.T, 1):
+        for index, values in enumerate(draws[: len(names)].T, 1):
             drawn = [f" {name} = {value:.8g}" for name, value in zip(names, values, strict=True)]
             yield [*header, *notes, f"This is draw {index}:", *drawn, ""]
 
     stem, digits = evaluation.subject.name or "random", max(4, len(str(count)))
     files = (f"{stem}-{index:0{digits}}.endf" for index in range(1, count + 1))
     write_folder(folder, zip(files, evaluation.random_tapes(draws, descriptions()), strict=True))
+    if evaluation.raised:
+        notes.append(
+            f"Warning: in {evaluation.raised} of the {count}, the draw made a cross section "
+            "negative at some energies, and it is zero there instead."
+        )
     return [*notes, f"Wrote {count} files in {folder}"]
 
 

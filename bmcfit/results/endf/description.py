@@ -27,6 +27,7 @@ def of_fit(result: Result) -> Iterator[str]:
     for name, experiment in result.experiments.items():
         points = len(experiment.measured)
         yield f" {name}: {experiment.observable}, {points} points, chi-square {experiment.chi2:.1f}"
+    yield from _of_unstated(result)
     yield "Posterior means and standard deviations:"
     posterior, parameters = result.posterior, result.parameters
     rows = zip(parameters.names, posterior.mean, posterior.std, parameters.units, strict=True)
@@ -35,6 +36,34 @@ def of_fit(result: Result) -> Iterator[str]:
     if parameters.defaults:
         yield f"Defaults: {'; '.join(parameters.defaults)}."
     yield from (f"Warning: {warning}" for warning in result.warnings)
+
+
+def _of_unstated(result: Result) -> Iterator[str]:
+    if any(each.scatter is not None for each in result.experiments.values()):
+        yield (
+            "The fit allowed for the resonance scatter of each point. The cross sections are "
+            "smooth averages, and their covariances leave that scatter out."
+        )
+    if errors := result.unrecognized:
+        yield "Unrecognized uncertainties (normalization, shape, scatter):"
+        sizes = zip(errors.normalization, errors.shape, errors.scatter, strict=True)
+        for name, own in zip(result.experiments, sizes, strict=True):
+            yield f" {name}: {', '.join(f'{size:.2%}' for size in own)}"
+
+
+def of_defect(evaluation: Evaluation, result: Result) -> Iterator[str]:
+    """The sizes of this nuclide's defect, and which files hold it."""
+    own, fitted = evaluation.spread.defect, result.defect
+    if own is None or fitted is None:
+        return
+    sizes = dict(zip(fitted.reactions, fitted.size, strict=True))
+    label = evaluation.design.model.model.label
+    each = ", ".join(f"{reaction.name} {sizes[label(reaction)]:.2%}" for reaction in own.reactions)
+    yield (
+        f"A defect of the model was fitted, with a correlation length of {own.length:g} in ln E "
+        f"and these sizes: {each}. It is part of the cross sections and their uncertainties, and "
+        "not of MF2."
+    )
 
 
 def of_contents(evaluation: Evaluation, in_template: bool) -> Iterator[str]:

@@ -38,12 +38,17 @@ class Evaluation:
     def __init__(
         self, result: Result, design: Design, subject: Subject, material: Material, span: Span
     ) -> None:
-        self.subject, self.span, self.spread = subject, span, Spread(result, design)
+        nucleus = subject.inputs.nucleus
+        self.subject, self.span, self.spread = subject, span, Spread(result, design, nucleus.name)
+        defect = self.spread.defect
+        self._length = defect.length if defect else np.inf
+        self.raised = 0
+        """How many of the random tapes so far had a negative cross section raised to zero."""
         self.design, self._material = design, material.copy()
         self.had_absorption = (3, ABSORPTION) in material.places
         """RECONR adds this redundant reaction to the total, so it is left out."""
         self._material.remove(3, ABSORPTION)
-        self.reactions = Reactions(design.model, subject.inputs.nucleus, span, self._material)
+        self.reactions = Reactions(design.model, defect, nucleus, span, self._material)
         self.reactions.put_angular_distributions(self._material)
         self.orphans = covariances.remove_orphans(self._material)
         had = {32: unresolved.remove_covariance(self._material), 33: 33 in material.files}
@@ -53,7 +58,8 @@ class Evaluation:
         self.nodes = grids.nodes(span, self.reactions.starts.values())
         self._to_endf = ToEndf(subject.inputs, self.nodes)
         self._check(self._at_mean(self.nodes))
-        self.energies = grids.linear_grid(grids.nodes(span, self.reactions.breaks), self._at_mean)
+        start = grids.nodes(span, self.reactions.breaks, self._length / grids.NODES_PER_LENGTH)
+        self.energies = grids.linear_grid(start, self._at_mean)
 
     def mean(self, energies: Array) -> Array:
         """The posterior mean of the cross sections, (reactions, energies)."""
@@ -68,7 +74,8 @@ class Evaluation:
         """The material with MF2 for these values (p, 1), and with these cross sections in MF3."""
         self._check(cross_sections)
         material, binding = self._material.copy(), self.subject.inputs.mean("binding_energy")
-        unresolved.put_parameters(material, self._to_endf.unresolved(values, *self.span))
+        parameters = self._to_endf.unresolved(values[: self.spread.free], *self.span)
+        unresolved.put_parameters(material, parameters)
         self.reactions.put(material, self.energies, cross_sections, binding)
         return material
 
@@ -80,7 +87,8 @@ class Evaluation:
         breaks, groups = list(self.reactions.starts.values()), self.design.request.groups
         if groups is not None and len(groups.bounds) <= grids.MOST_INTERVALS / 2:
             breaks += rounded(groups.bounds).tolist()
-        bounds = grids.covariance_grid(grids.nodes(self.span, breaks), self._linear_factor)
+        start = grids.nodes(self.span, breaks, self._length / grids.INTERVALS_PER_LENGTH)
+        bounds = grids.covariance_grid(start, self._linear_factor)
         middles = (bounds[1:] + bounds[:-1]) / 2
         lumped = {mt for parts in covariances.lumps(material).values() for mt in parts}
         rows = zip(self.reactions.numbers, self._factor(middles), strict=True)
@@ -108,9 +116,16 @@ class Evaluation:
         """
         self._material = with_texts(self._material)
         cross_sections, proven = self.reactions.at(self.energies), False
+        if self.spread.defect and not self.spread.sampled:
+            # The data fix only the sum of model and defect, so each has room to move far. GLS's
+            # amplitudes offset the model to first order, and its curvature would be left over.
+            cross_sections = self.spread.tangent(cross_sections)
         for start in range(0, draws.shape[1], _DRAWS_AT_ONCE):
             some = draws[:, start : start + _DRAWS_AT_ONCE]
             for values, own in zip(some.T, np.moveaxis(cross_sections(some), 2, 0), strict=True):
+                if self.spread.defect and (own < 0).any():
+                    own = self.reactions.non_negative(own, self.energies)
+                    self.raised += 1
                 tape = write_material(self.filled(values[:, None], own), next(descriptions))
                 if not proven:
                     self._prove(tape, self.energies[:-1], own[:, :-1], None)
@@ -163,7 +178,9 @@ class Evaluation:
         The ratio is near 1 and varies slowly, so that it can be interpolated.
         """
         above_thresholds = np.outer([*self.reactions.starts.values()], _ABOVE_THRESHOLD)
-        few = np.union1d(self.nodes, above_thresholds.clip(*self.span))
+        step = self._length / grids.INTERVALS_PER_LENGTH
+        few = grids.nodes(self.span, self.reactions.starts.values(), step)
+        few = np.union1d(few, above_thresholds.clip(*self.span))
         mean, _ = self.spread.propagate(self.reactions.at(few), _SAMPLES_FOR_MEAN)
         return few, relative(mean, self._at_mean(few))
 
@@ -201,5 +218,9 @@ class Evaluation:
 
     def _check(self, cross_sections: Array) -> None:
         check_finite(cross_sections)
-        if (cross_sections[self.reactions.numbers.index(ELASTIC)] < 0).any():
+        rows = zip(self.reactions.numbers, cross_sections, strict=True)
+        negative = [mt for mt, row in rows if (row < 0).any()]
+        if ELASTIC in negative and self.reactions.kept:
             raise InputError("the template's other reactions add up to more than the fitted total")
+        if negative:
+            raise InputError(f"this fit's mean cross section is negative in MT{negative[-1]}")

@@ -23,13 +23,20 @@ NARROWEST_PANEL = 1 + 2e-5
 and stops if it has to push more than ten points along."""
 _NODE_RATIO = 1.2
 """RECONR adds nodes of its own between two that are more than a factor 1.26 apart."""
+NODES_PER_LENGTH, INTERVALS_PER_LENGTH = 4, 2
+"""The fewest in MF3 and MF33 for each correlation length of a defect. Halving an interval tests
+only its middle or its ends, and would miss a wiggle between those."""
 
 
-def nodes(span: Span, breaks: Iterable[float]) -> Array:
-    """Evenly spaced in ln E, between the ends and those of `breaks` that lie within."""
+def nodes(span: Span, breaks: Iterable[float], step: float = math.inf) -> Array:
+    """Evenly spaced in ln E, between the ends and those of `breaks` that lie within.
+
+    They are at most `step` apart in ln E.
+    """
+    step = min(step, math.log(_NODE_RATIO))
     ends = sorted({*span, *(energy for energy in breaks if span.low < energy < span.high)})
     pieces = [
-        np.geomspace(low, high, 1 + math.ceil(math.log(high / low, _NODE_RATIO)))[1:-1]
+        np.geomspace(low, high, 1 + math.ceil(math.log(high / low) / step))[1:-1]
         for low, high in pairwise(ends)
     ]
     return np.union1d(ends, rounded(np.concatenate(pieces)))

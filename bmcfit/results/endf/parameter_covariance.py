@@ -44,6 +44,11 @@ def add_parameter_covariance(evaluation: Evaluation, material: Material) -> floa
 
 
 def _check_quantities(evaluation: Evaluation) -> None:
+    if evaluation.spread.defect:
+        raise InputError(
+            "MF32 has no place for the defect of the model, nor for its correlation with the "
+            f"parameters: {_ADVICE}"
+        )
     subject = evaluation.subject
     nucleus, free = subject.inputs.nucleus, evaluation.design.model.free
     widths = [fission_name("width", state) for state in nucleus.fission]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.experiments.discrepancy.defect import Defect
 from bmcfit.experiments.energy.scope import BoundModel
 from bmcfit.formats.endf.covariances import Span, lumps
 from bmcfit.formats.endf.curves import (
@@ -39,8 +40,15 @@ class Reactions:
     scattering, so that the total is the fitted one.
     """
 
-    def __init__(self, bound: BoundModel, nucleus: Nucleus, span: Span, material: Material) -> None:
-        self._bound, self._nucleus, self._span = bound, nucleus, span
+    def __init__(
+        self,
+        bound: BoundModel,
+        defect: Defect | None,
+        nucleus: Nucleus,
+        span: Span,
+        material: Material,
+    ) -> None:
+        self._bound, self._defect, self._nucleus, self._span = bound, defect, nucleus, span
         self.old = read_curves(material)
         self._names = {TOTAL: "total", CAPTURE: "capture"}
         if nucleus.fission:
@@ -81,12 +89,12 @@ class Reactions:
         return [*cusps, *self.starts.values(), *firsts, *kept]
 
     def at(self, energies: Array) -> Callable[[Array], Array]:
-        """From values (p, B) to the cross sections (reactions, energies, B)."""
+        """From the values (p, B) of a `Spread` to the cross sections (reactions, energies, B)."""
         is_open = {mt: energies > self.starts.get(mt, 0) for mt in self._names}
         wanted = {
             Reaction(self._nucleus.name, n): energies[is_open[mt]] for mt, n in self._names.items()
         }
-        stage = self._bound.model.stage(wanted, self._bound.fixed, self._bound.free)
+        stage = self._stage(wanted)
         mask, kept = np.array(list(is_open.values())), self._kept_at(energies)
 
         def cross_sections(values: Array) -> Array:
@@ -101,6 +109,18 @@ class Reactions:
     def scaled(self, cross_sections: Array, energies: Array, factors: Array) -> Array:
         """Each partial cross section (reactions, energies) times its factor, and their new sums."""
         rows = dict(zip(self.numbers, (cross_sections * factors)[..., None], strict=True))
+        return self._with_sums(rows | self._kept_at(energies))[..., 0]
+
+    def non_negative(self, cross_sections: Array, energies: Array) -> Array:
+        """Cross sections (reactions, energies) with negative partial ones raised to zero.
+
+        Elastic scattering makes up for the others as far as it can, so that the total stays.
+        """
+        rows = dict(zip(self.numbers, cross_sections[..., None], strict=True))
+        rows[ELASTIC] = rows[ELASTIC] + sum(
+            rows[mt].clip(max=0) for mt in self.partials if mt != ELASTIC
+        )
+        rows = {mt: rows[mt].clip(min=0) for mt in self.partials}
         return self._with_sums(rows | self._kept_at(energies))[..., 0]
 
     def put(
@@ -126,6 +146,20 @@ class Reactions:
     @property
     def new_scattering(self) -> list[int]:
         return [mt for mt in (ELASTIC, *self.starts) if mt not in self.old]
+
+    def _stage(self, energies: Mapping[Reaction, Array]) -> Callable[[Array], Array]:
+        """σ_model(x) + Σ_j a_j ∂σ/∂a_j, as (K, B) in the order of `energies`."""
+        of_model = self._bound.model.stage(energies, self._bound.fixed, self._bound.free)
+        if self._defect is None:
+            return of_model
+        opened = {reaction: points for reaction, points in energies.items() if len(points)}
+        changes, free = self._defect.changes(opened)[1].T, len(self._bound.free)
+
+        def with_defect(values: Array) -> Array:
+            distinct, places = np.unique(values[:free], axis=1, return_inverse=True)
+            return of_model(distinct)[:, places.ravel()] + changes @ values[free:]
+
+        return with_defect
 
     def _inelastic(self) -> Iterator[tuple[int, str, float]]:
         """The MT, the model's name and the threshold of each level, or of all as one."""

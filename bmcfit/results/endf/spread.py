@@ -1,4 +1,8 @@
-"""The posterior of the model's free quantities, and what it implies for functions of them."""
+"""The posterior of what a nuclide's cross sections depend on, and of functions of that.
+
+The p values are the model's free quantities, and then the amplitudes of the nuclide's defect. The
+two are strongly anticorrelated, so they are always taken together.
+"""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -11,7 +15,10 @@ from bmcfit.experiments.design import Design
 from bmcfit.inference.draws import normal_draws, square_root
 from bmcfit.inference.moments import normal_moments, resample, thin
 from bmcfit.inference.posterior import WeightedSamples
+from bmcfit.inference.priors.joint import Prior
+from bmcfit.inference.priors.marginals import NormalPrior
 from bmcfit.results.record import Result
+from bmcfit.results.unstated import fitted_design
 
 Function: TypeAlias = Callable[[Array], Array]
 """From values (p, B) to any array with B as its last axis."""
@@ -29,20 +36,33 @@ _MOST_SAMPLES = 8192
 class Spread:
     """Fitted and marginalised model quantities alike, with the correlations between them."""
 
-    def __init__(self, result: Result, design: Design) -> None:
+    def __init__(self, result: Result, design: Design, nuclide: str) -> None:
         self._prior, self._rows = design.prior, design.model.rows
-        joint = result.joint
+        self.free = len(self._rows)
+        """How many of the values are the model's."""
+        self.defect = fitted_design(design, result).defect
+        if whole := self.defect:
+            own = tuple(each for each in whole.reactions if each.nuclide == nuclide)
+            self.defect = whole._replace(reactions=own)
+            amplitudes = np.r_[tuple(map(whole.amplitudes, own))]
+            self._rows = np.append(self._rows, len(design.names) + amplitudes)
+            # Only for the bounds of draws, of which an amplitude has none.
+            unbounded = [NormalPrior(0, 1)] * whole.amplitude_count
+            self._prior = Prior([*design.prior.marginals, *unbounded])
+        joint = result.with_defect
         self._moments = normal_moments(joint.mean, joint.covariance)
         self.mean = self._moments.mean[self._rows, None]
-        self._root = square_root(self._moments.covariance[np.ix_(self._rows, self._rows)])
+        root = square_root(self._moments.covariance[np.ix_(self._rows, self._rows)])
+        # Lower triangular, so that only its first columns call for a run of the model.
+        self._root = np.linalg.qr(root.T).R.T
         self._samples: WeightedSamples | None = None
         if (samples := result.samples) is not None:
-            self._samples = WeightedSamples(samples.joint[self._rows], samples.weights)
+            self._samples = WeightedSamples(samples.with_defect[self._rows], samples.weights)
 
     @property
     def varies(self) -> list[bool]:
         """For each quantity: a nuisance parameter that was held fixed does not."""
-        return [bool(row.any()) for row in self._root]
+        return [bool(row.any()) for row in self._root[: self.free]]
 
     @property
     def sampled(self) -> bool:
@@ -54,6 +74,15 @@ class Spread:
         values = function(self.mean + np.hstack([np.zeros_like(self.mean), steps, -steps]))
         above, below = np.split(check_finite(values)[..., 1:], 2, axis=-1)
         return values[..., 0], (above - below) / (2 * _STEP)
+
+    def tangent(self, function: Function) -> Function:
+        """The function to first order about the mean."""
+        centre = function(self.mean)
+
+        def linearised(values: Array) -> Array:
+            return centre + (function(self.mean + _STEP * (values - self.mean)) - centre) / _STEP
+
+        return linearised
 
     def propagate(self, function: Function, most: int = _MOST_SAMPLES) -> tuple[Array, Array]:
         """The posterior mean and a factor of the covariance: for GLS, those of `linear`.

@@ -10,8 +10,8 @@ import numpy as np
 
 from bmcfit.arrays import Array
 
-# Derived, in units of ℓ. Each leaves the variance within 3e-4 of 1.
-_SPACING, _MARGIN = 0.75, 2.0
+# Derived, in units of ℓ. They leave the variance within 1e-6 of 1, which precise data need.
+_SPACING, _MARGIN = 0.55, 2.0
 _LEAST_VARIANCE = 1e-5
 """Of a bend that is kept: at a size of 2%, the rest are below 10⁻⁴."""
 

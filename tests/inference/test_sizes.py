@@ -1,0 +1,90 @@
+"""Sizes that are learned, against the exact integral for the mean of a few sets."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bmcfit.inference.discrepancy.agreement import agreement
+from bmcfit.inference.discrepancy.cavity import RandomEffect
+from bmcfit.inference.discrepancy.linear import ExperimentRows, LinearData
+from bmcfit.inference.discrepancy.sizes import first_sizes, learn, log_evidence_gain
+
+PRIOR_STD = 0.1
+MEANS, TYPICAL = np.linspace(-0.3, 0.3, 1201), np.geomspace(0.001, 0.1, 60)
+SIZES = np.geomspace(1e-4, 1, 240)
+
+
+def learned(values, uncertainty):
+    """Each set is one value, of the common mean plus its own unstated normalisation."""
+    count, one = len(values), np.ones(1)
+    blocks = [
+        ExperimentRows(np.array([[PRIOR_STD, 1, y]]), np.array([0, 1 + e, 1 + count]), one * uncertainty**2, one)
+        for e, y in enumerate(values)
+    ]
+    data = LinearData(tuple(blocks), 1 + count, np.eye(1), np.zeros(1), one)
+    effects = [RandomEffect("level", np.array([1 + e]), e, None) for e in range(count)]
+    return data, learn(data, first_sizes(effects))
+
+
+def size_prior():
+    """P(τ | s), (TYPICAL, SIZES), as the manual gives it."""
+
+    def part(scale, dof):
+        squares = dof * (scale[:, None] / SIZES) ** 2
+        density = stats.chi2.pdf(squares, dof) * squares
+        return density / density.sum(1, keepdims=True)
+
+    return 0.9 * part(TYPICAL, 12) + 0.1 * part(np.hypot(2 * TYPICAL, 0.03), 1)
+
+
+def joint(values, uncertainty):
+    """p(y, mean, s) on the grids, (MEANS, TYPICAL)."""
+    density = stats.norm.pdf(MEANS, 0, PRIOR_STD)[:, None] * (MEANS[1] - MEANS[0]) / len(TYPICAL)
+    for y in values:
+        density = density * (stats.norm.pdf(y, MEANS[:, None], np.hypot(uncertainty, SIZES)) @ size_prior().T)
+    return density
+
+
+def made_up(count, hidden, outlier):
+    values = np.random.default_rng(count).normal(size=count) * np.hypot(0.01, hidden)
+    return values + outlier * (np.arange(count) == 0)
+
+
+@pytest.mark.parametrize("count", [2, 3, 8, 20])
+@pytest.mark.parametrize(("hidden", "outlier"), [(0, 0), (0.02, 0), (0, 0.1)])
+def test_the_answer_and_the_evidence_are_those_of_the_integral(count, hidden, outlier):
+    values = made_up(count, hidden, outlier)
+    data, sizes = learned(values, 0.01)
+    fit, density = sizes.fit(data), joint(values, 0.01).sum(1)
+    mean = density @ MEANS / density.sum()
+    std = np.sqrt(density @ (MEANS - mean) ** 2 / density.sum())
+    assert PRIOR_STD * fit.mean[0] == pytest.approx(mean, abs=0.2 * std)
+    assert PRIOR_STD * fit.covariance[0, 0] ** 0.5 == pytest.approx(std, rel=0.1)
+    gain, error = log_evidence_gain(data, sizes)
+    assert fit.log_evidence + gain == pytest.approx(np.log(density.sum()), abs=4 * error + 0.02)
+    assert error < 0.2
+
+
+@pytest.mark.parametrize("count", [4, 8])
+def test_a_set_is_judged_by_the_sizes_of_the_others(count):
+    values = made_up(count, 0, 0.1)
+    data, sizes = learned(values, 0.01)
+    found = agreement(sizes.fit(data), sizes, [np.array([1 + e]) for e in range(count)])
+    rest = joint(values[1:], 0.01)
+    rest /= rest.sum()
+    centre, weights = rest.sum(1) @ MEANS, rest @ size_prior()
+    spread, gap = np.hypot(0.01, SIZES), values[0] - centre
+    beyond = sum(stats.norm.sf(gap, sign * (MEANS[:, None] - centre), spread) for sign in (1, -1))
+    assert found.offset[0] == pytest.approx(gap, abs=0.002)
+    assert found.level_p_value[0] == pytest.approx((weights * beyond).sum(), rel=0.25)
+    assert found.level[0] > 3
+
+
+def test_the_scatter_of_many_points_is_their_own():
+    random, points = np.random.default_rng(0), 20_000
+    values = random.normal(size=points) * np.hypot(0.01, 0.02)
+    columns, ones = np.column_stack([np.full(points, PRIOR_STD), values]), np.ones(points)
+    block = ExperimentRows(columns, np.arange(2), 1e-4 * ones, ones)
+    data = LinearData((block,), 1, np.eye(1), np.zeros(1), np.ones(1))
+    sizes = learn(data, first_sizes([RandomEffect("scatter", None, 0, None)]))
+    assert sizes.values[0] == pytest.approx(np.sqrt(values.var() - 1e-4), rel=0.003)

@@ -63,12 +63,18 @@ class Assembly(NamedTuple):
                 whitening = Whitening(each.measurement)
                 terms[index] = term_for(each, whitening, self.scope)
                 subsamples[index] = subsample(each, whitening, self.scope)
+        problem, amplitudes = self.problem._replace(terms=tuple(terms)), None
+        if reference.unstated is not None:
+            from bmcfit.experiments.discrepancy.coupling import coupled
+
+            problem, amplitudes = coupled(problem, self.scope, experiments, reference.unstated)
         return self._replace(
-            problem=self.problem._replace(terms=tuple(terms)),
+            problem=problem,
             subsamples=tuple(subsamples),
             reference=reference,
             experiments=tuple(experiments),
-        ).coupled()
+            amplitudes=amplitudes,
+        )
 
     def without(self, index: int) -> "Assembly":
         """With one experiment left out. Its nuisance parameters stay, and keep their priors."""
@@ -91,16 +97,6 @@ class Assembly(NamedTuple):
             amplitudes=None,
         )
 
-    def coupled(self) -> "Assembly":
-        """With the reference's unstated terms in the likelihood, in place of any earlier ones."""
-        unstated = self.reference.unstated
-        if unstated is None:
-            return self
-        from bmcfit.experiments.discrepancy.coupling import coupled
-
-        problem, amplitudes = coupled(self.problem, self.scope, self.experiments, unstated)
-        return self._replace(problem=problem, amplitudes=amplitudes)
-
     def interpolation_error(self, values: Array, covariance: Array | None = None) -> float:
         """See `data_error`."""
         return data_error(self.problem, self.scope, self.subsamples, values, covariance)
@@ -113,7 +109,8 @@ def assemble(
 
     The grids serve for the prior, and also `near` (d,) if an answer has been found there.
     """
-    bound, prior = design.model, design.prior
+    # The unstated terms hold the model's outputs, and so must be found again on the new grids.
+    bound, prior, reference = design.model, design.prior, reference._replace(unstated=None)
     experiments = tuple(map(reference.weigh, design.experiments))
     wanted = NeededEnergies(bound, [experiment.calculated for experiment in experiments])
     pairs = [(experiment, Whitening(experiment.measurement)) for experiment in experiments]
@@ -125,4 +122,4 @@ def assemble(
     terms = tuple(term_for(experiment, whitening, scope) for experiment, whitening in pairs)
     outputs = sum(len(grid.energies) for grid in grids.values())
     problem = Problem(design.names, design.n, prior, bound.stage(grids), bound.rows, terms, outputs)
-    return Assembly(problem, scope, subsamples, design, reference, experiments).coupled()
+    return Assembly(problem, scope, subsamples, design, reference, experiments)

@@ -279,11 +279,15 @@ class Layout:
     def gather(self, derivatives: Derivatives, shape: tuple[int, ...], spare: int = 0) -> Array:
         """(size + spare, points, B) for a value of that shape, with zeros in the spare places."""
         gathered = np.zeros((self.size + spare, *shape))
+        self.add(derivatives, gathered)
+        return gathered
+
+    def add(self, derivatives: Derivatives, gathered: Array) -> None:
+        """Add them to such an array."""
         for rows, block in derivatives:
             if rows is not None and rows not in self._places:
                 self._places[rows] = index_of([self.place[row] for row in rows])
             gathered[self._places[rows]] += block
-        return gathered
 
 
 def response(expression: Expression, outputs: Array, changes: Array, values: Array) -> Array:

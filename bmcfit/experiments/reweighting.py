@@ -10,7 +10,7 @@ import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.errors import SolverError
-from bmcfit.experiments.assemble import MEASURED, Assembly, Reference
+from bmcfit.experiments.assemble import Assembly, Reference
 from bmcfit.experiments.discrepancy.unstated import Unstated, linearise, unstated_at
 from bmcfit.inference.discrepancy.sizes import SIZE_TOLERANCE, learn
 from bmcfit.inference.least_squares.displacement import displacement, joint_mode, least_squares
@@ -86,12 +86,12 @@ def _learned(assembly: Assembly, values: Array) -> Unstated:
     unstated = unstated_at(problem, assembly.scope, experiments, assembly.design.defect, values)
     if all(effect.size is not None for effect in unstated.sizes.effects):
         return unstated
-    data = linearise(problem, experiments, unstated, values)
+    data = linearise(problem, experiments, unstated)
     return unstated._replace(sizes=learn(data, (last or unstated).sizes, _SWEEPS))
 
 
 def _has_settled(old: Reference, new: Reference, rounds: int) -> bool:
-    if old is MEASURED or old.statistics != new.statistics or (new.unstated and not old.unstated):
+    if not (old.unstated if new.unstated else old.calculated) or old.statistics != new.statistics:
         return False
     if old.unstated and new.unstated:
         # Sizes can creep or alternate by amounts that move no answer, so patience runs out.

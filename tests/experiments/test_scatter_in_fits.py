@@ -33,7 +33,6 @@ def covariance_of(*bins):
 
 def deck_of(experiments, **sections):
 
-
     priors = {name: {"value": TRUE[name], "uncertainty": std} for name, std in FREE.items()}
     model = yaml.safe_load(MODEL) | {"type": "urr"}
     return {"model": model, "parameters": TRUE | priors, "experiments": experiments, **sections}
@@ -41,7 +40,9 @@ def deck_of(experiments, **sections):
 
 def table(edges, values, share, unit="_b"):
     columns = ["energy_low_eV", "energy_high_eV", f"value{unit}", f"uncertainty{unit}"]
-    rows = np.column_stack([edges[:-1], edges[1:], values, share * np.abs(values).mean() + 0 * values])
+    rows = np.column_stack(
+        [edges[:-1], edges[1:], values, share * np.abs(values).mean() + 0 * values]
+    )
     return {"columns": columns, "rows": rows.tolist()}
 
 
@@ -52,7 +53,9 @@ def made_up(bins, share=0.003):
     covariance = covariance_of(*bins) + np.diag(noise**2)
     residuals = np.linalg.cholesky(covariance) @ np.random.default_rng(0).normal(size=len(noise))
     parts, experiments = np.split(residuals, np.cumsum([len(each) for each in values])), {}
-    for index, ((reaction, edges), exact, error) in enumerate(zip(bins, values, parts, strict=False)):
+    for index, ((reaction, edges), exact, error) in enumerate(
+        zip(bins, values, parts, strict=False)
+    ):
         data = table(edges, exact + error, 0)
         data["rows"] = [[*row[:3], share * exact.mean()] for row in data["rows"]]
         experiments[f"set{index}"] = {"observable": reaction.name, "data": data}
@@ -74,9 +77,9 @@ def found_answer(result):
 
 def overlapping(count):
     return [
-        (CAPTURE, np.linspace(1e4, 4e4, count + 1)),
-        (CAPTURE, np.geomspace(1.2e4, 3.7e4, count // 2 + 1)),
-        (TOTAL, np.linspace(1.5e4, 4e4, count // 3 + 1)),
+        (CAPTURE, np.linspace(1e4, 3.5e4, count + 1)),
+        (CAPTURE, np.geomspace(1.2e4, 3.3e4, count // 2 + 1)),
+        (TOTAL, np.linspace(1.5e4, 3.5e4, count // 3 + 1)),
     ]
 
 
@@ -107,7 +110,11 @@ def test_a_ratio_and_a_transmission_scatter_to_first_order():
     edges = np.linspace(1e4, 2e4, 6)
     (capture, _), (total, _) = averages(CAPTURE, edges), averages(TOTAL, edges)
     ratio = {"observable": "ratio", "numerator": "capture", "denominator": "total"}
-    thin = {"observable": "transmission", "thickness": "0.01 atoms/b", "self_shielding": "corrected"}
+    thin = {
+        "observable": "transmission",
+        "thickness": "0.01 atoms/b",
+        "self_shielding": "corrected",
+    }
     experiments = {
         "ratio": ratio | {"data": table(edges, capture / total, 0.01, "")},
         "thin": thin | {"data": table(edges, np.exp(-0.01 * total), 0.01, "")},
@@ -115,23 +122,28 @@ def test_a_ratio_and_a_transmission_scatter_to_first_order():
     found = run(deck_of(experiments)).experiments
     bins = covariance_of((CAPTURE, edges), (TOTAL, edges))
     slopes = np.hstack([np.diag(1 / total), np.diag(-capture / total**2)])
-    assert found["ratio"].scatter == pytest.approx(np.diag(slopes @ bins @ slopes.T) ** 0.5, rel=0.003)
+    assert found["ratio"].scatter == pytest.approx(
+        np.diag(slopes @ bins @ slopes.T) ** 0.5, rel=0.003
+    )
     expected = 0.01 * np.exp(-0.01 * total) * np.diag(bins)[5:] ** 0.5
     assert found["thin"].scatter == pytest.approx(expected, rel=0.003)
 
 
 def test_averages_over_a_spectrum_and_groups_scatter_by_their_weights():
-    edges = np.geomspace(5e3, 4e4, 301)
-    weights = np.log(edges[1:] / edges[:-1]) / np.log(8)
+    edges = np.geomspace(5e3, 3.5e4, 301)
+    weights = np.log(edges[1:] / edges[:-1]) / np.log(7)
     expected = np.sqrt(weights @ covariance_of((CAPTURE, edges)) @ weights)
     average = {
         "observable": "spectrum",
         "reaction": "capture",
-        "model_range": [5e3, 4e4],
-        "spectrum": {"energies": [5e3, 4e4], "values": [8, 1], "interpolation": "log"},
-        "data": {"columns": ["value_b", "uncertainty_b"], "rows": [[float(averages(CAPTURE, edges)[0] @ weights), 0.1]]},
+        "model_range": [5e3, 3.5e4],
+        "spectrum": {"energies": [5e3, 3.5e4], "values": [7, 1], "interpolation": "log"},
+        "data": {
+            "columns": ["value_b", "uncertainty_b"],
+            "rows": [[float(averages(CAPTURE, edges)[0] @ weights), 0.1]],
+        },
     }
-    predict = {"reactions": ["total", "capture"], "groups": [5e3, 4e4]}
+    predict = {"reactions": ["total", "capture"], "groups": [5e3, 3.5e4]}
     result = run(deck_of({"average": average}, predict=predict))
     assert result.experiments["average"].scatter == pytest.approx([expected], rel=0.03)
     both = np.kron(np.eye(2), weights)

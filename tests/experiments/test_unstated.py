@@ -40,7 +40,9 @@ def assert_predictions(result, dense, tolerance):
 @pytest.mark.parametrize("points", [12, 150])
 @pytest.mark.parametrize(("method", "tolerance"), [("gls", 0.003), ("bmc", 0.035)])
 @pytest.mark.parametrize(("unrecognized", "defect"), [(True, False), (False, True), (True, True)])
-def test_given_sizes_add_to_the_covariance(tmp_path, unrecognized, defect, method, tolerance, points):
+def test_given_sizes_add_to_the_covariance(
+    tmp_path, unrecognized, defect, method, tolerance, points
+):
     sets = sets_of(points)
     keys = {"unrecognized": unrecognized and SIZES, "predict": PREDICT}
     result = run(deck_for(tmp_path, sets, {"defect": defect and DEFECT}, **keys), method)
@@ -94,7 +96,10 @@ def test_the_terms_weigh_the_experiments_under_every_treatment(tmp_path, method,
     """Stated backgrounds θ are linear, so eq. 20 is the fit at θ = 0 plus its response to them."""
     sets = sets_of()
     widths = [0.3 if each["observable"] == "total" else 0.03 for each in sets]
-    keyed = [s | {"background": {"value": 0, "uncertainty": w}} for s, w in zip(sets, widths, strict=True)]
+    keyed = [
+        s | {"background": {"value": 0, "uncertainty": w}}
+        for s, w in zip(sets, widths, strict=True)
+    ]
     deck = deck_for(tmp_path, keyed, {"defect": DEFECT}, unrecognized=SIZES, predict=PREDICT)
     result = run(deck, method, nuisance=treatment)
     best = run(deck, nuisance="fit")
@@ -126,13 +131,19 @@ def test_the_terms_weigh_the_experiments_under_every_treatment(tmp_path, method,
 def test_correlated_points_take_the_terms_too(tmp_path):
     sets = sets_of()
     uncertainty = np.array(sets[0]["data"]["rows"])[:, 2]
-    matrix = 0.6 ** np.abs(np.subtract.outer(range(12), range(12))) * np.outer(uncertainty, uncertainty)
+    matrix = 0.6 ** np.abs(np.subtract.outer(range(12), range(12))) * np.outer(
+        uncertainty, uncertainty
+    )
     first = {key: sets[0][key] for key in ("observable", "data")}
     first["covariance"] = {"kind": "statistical", "unit": "b2", "rows": matrix.tolist()}
     for sizes, defect in ((SIZES, 0.03), (False, 0)):
         model = {"defect": {"size": defect, "length": 0.7}}
-        result = run(deck_for(tmp_path, [first, *sets[1:]], model, unrecognized=sizes, predict=PREDICT))
-        dense = Dense(sets, result.gls_fit.mean, SIZES.values() if sizes else (0, 0, 0), defect, 0.7)
+        result = run(
+            deck_for(tmp_path, [first, *sets[1:]], model, unrecognized=sizes, predict=PREDICT)
+        )
+        dense = Dense(
+            sets, result.gls_fit.mean, SIZES.values() if sizes else (0, 0, 0), defect, 0.7
+        )
         dense.noise[:12, :12] += matrix - np.diag(uncertainty**2)
         assert_predictions(result, dense, 0.003)
         assert result.diagnostics["log_evidence"] == pytest.approx(dense.log_evidence, abs=0.02)
@@ -163,7 +174,9 @@ def test_an_experiment_may_have_sizes_of_its_own(tmp_path):
     dense = Dense(sets, result.posterior.mean)
     for index, (normalization, shape, scatter) in enumerate(found):
         rows, energies = dense.sets[index], dense.places[index][1]
-        relative = normalization**2 + shape**2 * shape_covariance(energies) + scatter**2 * np.eye(12)
+        relative = (
+            normalization**2 + shape**2 * shape_covariance(energies) + scatter**2 * np.eye(12)
+        )
         dense.noise[np.ix_(rows, rows)] += relative * np.outer(dense.t[rows], dense.t[rows])
     assert_close(result.posterior.mean, result.posterior.covariance, dense.parameters(), 0.003)
     assert result.diagnostics["log_evidence"] == pytest.approx(dense.log_evidence, abs=0.02)
@@ -172,7 +185,9 @@ def test_an_experiment_may_have_sizes_of_its_own(tmp_path):
 @pytest.mark.parametrize("treatment", ["marginalize", "fit"])
 def test_the_budget_holds_the_terms(tmp_path, treatment):
     predict = {"reactions": ["capture"], "groups": [1e4, 3e4, 5e5, 1e6]}
-    deck = deck_for(tmp_path, sets_of(stated=0.01), {"defect": DEFECT}, unrecognized=SIZES, predict=predict)
+    deck = deck_for(
+        tmp_path, sets_of(stated=0.01), {"defect": DEFECT}, unrecognized=SIZES, predict=predict
+    )
     result = run(deck, nuisance=treatment)
     budget = result.budget
     assert np.abs(budget.remainder).max() < 1e-6
@@ -185,7 +200,9 @@ def test_the_budget_holds_the_terms(tmp_path, treatment):
 
 
 def test_a_result_with_the_terms_is_stored_whole_and_runs_again(tmp_path):
-    deck = deck_for(tmp_path, sets_of(stated=0.01), {"defect": "auto"}, unrecognized="auto", predict=PREDICT)
+    deck = deck_for(
+        tmp_path, sets_of(stated=0.01), {"defect": "auto"}, unrecognized="auto", predict=PREDICT
+    )
     result = run(deck, "bmc", precision=0.05)
     (tmp_path / "first.h5").write_bytes(content := storage.encode(result))
     loaded = bmcfit.load(tmp_path / "first.h5")
@@ -228,5 +245,36 @@ def test_a_student_set_must_be_exempt(tmp_path):
     normal = run(deck_for(tmp_path, sets, unrecognized=SIZES))
     expected = normal.posterior.mean, normal.posterior.covariance
     assert_close(result.posterior.mean, result.posterior.covariance, expected, 0.035)
-    assert result.diagnostics["log_evidence"] == pytest.approx(normal.diagnostics["log_evidence"], abs=0.1)
+    assert result.diagnostics["log_evidence"] == pytest.approx(
+        normal.diagnostics["log_evidence"], abs=0.1
+    )
     assert result.validation.level == pytest.approx(normal.validation.level, abs=0.02)
+
+
+@pytest.mark.parametrize("treatment", ["marginalize", "fit"])
+@pytest.mark.parametrize("method", ["gls", "bmc"])
+def test_a_normalisation_multiplies_the_defect_too(tmp_path, method, treatment):
+    """A defect of endless length is one more factor on the level, which the deck can also fit."""
+    random = np.random.default_rng(4)
+    # On the same energies, no slope of the defect can stand in for a normalisation.
+    sets = [
+        made_up_set(random, points=40, noise=0.003, stated=0.03, span=(1e4, 9e4)) for _ in range(6)
+    ]
+    deck = deck_for(tmp_path, sets, {"defect": {"size": "5%", "length": 100}})
+    deck["parameters"] |= {"b": 0, "c": 0, "d": 0}
+    predict = {"reactions": ["capture"], "energies": [3e4]}
+    result = run(deck | {"predict": predict}, method, nuisance=treatment)
+    defect_std = 0.05 * (1 + result.defect.reference[0])
+    del deck["model"]["defect"]
+    deck["parameters"]["a"]["uncertainty"] = whole = np.hypot(0.1, defect_std)
+    level = run(deck | {"predict": predict}, method, nuisance=treatment)
+    share, std = (0.1 / whole) ** 2, level.posterior.std[0]
+    expected_std = np.sqrt((share * std) ** 2 + share * defect_std**2)
+    assert result.posterior.mean[0] == pytest.approx(
+        share * level.posterior.mean[0], abs=0.05 * expected_std
+    )
+    assert result.posterior.std[0] == pytest.approx(expected_std, rel=0.035)
+    own, other = (each.cross_sections["capture"] for each in (result, level))
+    # The defect is a fraction of the best fit, which differs in the square of a normalisation.
+    assert own.mean == pytest.approx(other.mean, abs=0.03**2)
+    assert own.std == pytest.approx(other.std, rel=0.035)

@@ -35,7 +35,12 @@ def clean(count, seed=0):
 
 @pytest.mark.parametrize(
     ("points", "chi2", "warned", "refuted"),
-    [(20, 20, False, False), (20, 42, True, False), (20, 48, False, True), (2000, 2400, True, False)],
+    [
+        (20, 20, False, False),
+        (20, 42, True, False),
+        (20, 48, False, True),
+        (2000, 2400, True, False),
+    ],
 )
 def test_the_whole_chi_square(tmp_path, points, chi2, warned, refuted):
     deck = deck_for(tmp_path, [exact_set(points, zigzag(points, 0.01 * (chi2 / points) ** 0.5))])
@@ -113,12 +118,17 @@ def test_an_error_of_a_third_is_a_blunder(tmp_path, factor):
 
 def test_sizes_do_not_depend_on_the_order_the_solver_or_the_treatment(tmp_path):
     random = np.random.default_rng(3)
-    sets = [made_up_set(random, offset=0.02 * random.normal(), tilt=0.01 * random.normal()) for _ in range(5)]
+    sets = [
+        made_up_set(random, offset=0.02 * random.normal(), tilt=0.01 * random.normal())
+        for _ in range(5)
+    ]
     deck = deck_for(tmp_path, sets, {"defect": "auto"}, unrecognized="auto", predict=PREDICT)
     first, sampled = run(deck), run(deck, "bmc", nuisance="fix", seed=4)
     assert np.array(sampled.unrecognized[:3]).tolist() == np.array(first.unrecognized[:3]).tolist()
     turned = run(deck | {"experiments": dict(reversed(deck["experiments"].items()))})
-    assert turned.posterior.covariance == pytest.approx(first.posterior.covariance, rel=1e-6, abs=1e-12)
+    assert turned.posterior.covariance == pytest.approx(
+        first.posterior.covariance, rel=1e-6, abs=1e-12
+    )
 
 
 def test_errors_cover_the_truth_where_sets_hide_their_normalisations(tmp_path):
@@ -166,7 +176,6 @@ def test_validate_gives_what_runs_without_each_set_give(tmp_path, method, sectio
     shift = (rest.posterior.mean[0] - whole.posterior.mean[0]) / whole.posterior.std[0]
     assert found["set3"]["parameters"]["a"]["shift"] == pytest.approx(shift, abs=2 * tolerance)
     if method == "gls" and not sections:
-        assert whole.budget.without[0, 3] == pytest.approx(shift, rel=0.1)
         assert re.search("set3 .* disagrees", command(*arguments).stdout)
 
 
@@ -186,3 +195,15 @@ def test_the_worlds_data_on_u238_are_borne_out_with_unrecognized_uncertainties()
     assert cut.converged and joint.converged
     assert np.abs((cut.multigroup.mean - joint.multigroup.mean) / cut.multigroup.std).max() < 1.5
     assert 0.6 < np.sqrt(np.mean(cut.validation.level**2)) < 1.35
+
+
+@pytest.mark.parametrize("treatment", ["marginalize", "fit"])
+def test_a_result_says_how_far_it_would_move_without_each_set(tmp_path, treatment):
+    background = {"background": {"value": 0, "uncertainty": 0.02}}
+    random = np.random.default_rng(5)
+    sets = [made_up_set(random, stated=0, offset=0.01 * i) | background for i in range(3)]
+    whole = run(deck_for(tmp_path, sets), nuisance=treatment)
+    rest = run(deck_for(tmp_path, sets[:2]), nuisance=treatment)
+    shifts = (rest.posterior.mean - whole.posterior.mean) / whole.posterior.std
+    assert whole.budget.without[:, 2] == pytest.approx(shifts, abs=1e-6)
+    assert np.abs(shifts).max() > 0.1

@@ -45,7 +45,9 @@ def test_the_papers_samplers_give_it_too(sampler):
 def by_quadrature(name):
     block = HARD[name]()
     grid = np.meshgrid(*block.axes, indexing="ij", sparse=True)
-    priors = np.meshgrid(*(np.log(p / p.sum()) for p in block.densities), indexing="ij", sparse=True)
+    priors = np.meshgrid(
+        *(np.log(p / p.sum()) for p in block.densities), indexing="ij", sparse=True
+    )
     return block.problem, logsumexp(block._log_likelihood(*grid) + sum(priors))
 
 

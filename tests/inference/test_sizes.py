@@ -18,7 +18,12 @@ def learned(values, uncertainty):
     """Each set is one value, of the common mean plus its own unstated normalisation."""
     count, one = len(values), np.ones(1)
     blocks = [
-        ExperimentRows(np.array([[PRIOR_STD, 1, y]]), np.array([0, 1 + e, 1 + count]), one * uncertainty**2, one)
+        ExperimentRows(
+            np.array([[PRIOR_STD, 1, y]]),
+            np.array([0, 1 + e, 1 + count]),
+            one * uncertainty**2,
+            one,
+        )
         for e, y in enumerate(values)
     ]
     data = LinearData(tuple(blocks), 1 + count, np.eye(1), np.zeros(1), one)
@@ -41,7 +46,9 @@ def joint(values, uncertainty):
     """p(y, mean, s) on the grids, (MEANS, TYPICAL)."""
     density = stats.norm.pdf(MEANS, 0, PRIOR_STD)[:, None] * (MEANS[1] - MEANS[0]) / len(TYPICAL)
     for y in values:
-        density = density * (stats.norm.pdf(y, MEANS[:, None], np.hypot(uncertainty, SIZES)) @ size_prior().T)
+        density = density * (
+            stats.norm.pdf(y, MEANS[:, None], np.hypot(uncertainty, SIZES)) @ size_prior().T
+        )
     return density
 
 

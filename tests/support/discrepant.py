@@ -1,4 +1,4 @@
-"""A linear model of two reactions, made-up sets of data on it, and their answers by dense algebra."""
+"""A linear model of two reactions, made-up sets on it, and their answers by dense algebra."""
 
 import warnings
 
@@ -25,9 +25,11 @@ def cross_section(reaction, energies, parameters):
     return _columns(reaction, energies) @ np.append(1, parameters)
 
 
-def made_up_set(random, reaction="capture", points=12, noise=0.01, stated=0.01, **hidden):
+def made_up_set(
+    random, reaction="capture", points=12, noise=0.01, stated=0.01, span=None, **hidden
+):
     """Keys for an experiment at the parameters 0. `hidden` are its actual `offset` and `tilt`."""
-    energies = np.geomspace(random.uniform(4e3, 2e4), random.uniform(5e4, 2e5), points)
+    energies = np.geomspace(*(span or (random.uniform(4e3, 2e4), random.uniform(5e4, 2e5))), points)
     exact = cross_section(reaction, energies, np.zeros(4))
     error = stated * random.normal() + noise * random.normal(size=points)
     error += hidden.get("offset", 0) + hidden.get("tilt", 0) * np.log(energies / 3e4)
@@ -80,7 +82,10 @@ class Dense:
     def __init__(self, experiments, reference, unrecognized=(0, 0, 0), defect=0, length=1.0):
         self.reference, self.defect, self.length = reference, defect, length
         tables = [np.array(each["data"]["rows"]) for each in experiments]
-        self.places = [(each["observable"], table[:, 0]) for each, table in zip(experiments, tables, strict=True)]
+        self.places = [
+            (each["observable"], table[:, 0])
+            for each, table in zip(experiments, tables, strict=True)
+        ]
         columns = np.vstack([_columns(*place) for place in self.places])
         self.slopes, self.t = columns[:, 1:], columns @ np.append(1, reference)
         _, measured, uncertainty = np.vstack(tables).T
@@ -125,7 +130,9 @@ class Dense:
 
     def predicted(self, places):
         mean = np.concatenate([_columns(*place)[:, 0] for place in places])
-        return self._conditioned(mean, self._prior(places, places), self._prior(places, self.places))
+        return self._conditioned(
+            mean, self._prior(places, places), self._prior(places, self.places)
+        )
 
     def left_out(self, index):
         """The set's offset from what the rest predict, its standard deviation, and its χ²."""

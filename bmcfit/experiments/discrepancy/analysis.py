@@ -38,5 +38,5 @@ def analyse(assembly: Assembly, best_fit: Array) -> Analysis | None:
     unstated = assembly.reference.unstated or unstated_at(
         problem, assembly.scope, experiments, None, best_fit
     )
-    fit = unstated.sizes.fit(linearise(problem, experiments, unstated, best_fit))
+    fit = unstated.sizes.fit(linearise(problem, experiments, unstated))
     return Analysis(unstated, fit, agreement(fit, unstated.sizes, unstated.trends))

@@ -41,6 +41,10 @@ class Unstated(NamedTuple):
 
     values: Array
     """(d,) the best fit, of whose calculated values the terms are fractions."""
+    outputs: Array
+    """(K,) the model's there."""
+    jacobian: Array
+    """(p, K)"""
     calculated: tuple[Array, ...]
     columns: tuple[Columns, ...]
     """Of the defect and of the experiment's own unknowns."""
@@ -101,7 +105,7 @@ def unstated_at(
 ) -> Unstated:
     """The terms at the variables `values` (d,), with a first guess at the sizes to be learned."""
     column, count = values[:, None], len(values)
-    outputs = problem.model(column[problem.model_rows])
+    outputs, jacobian = problem.model.linearise(column[problem.model_rows])
     calculated = tuple(term.calculated(outputs, column)[:, 0] for term in problem.terms)
     # A correlated column may hold some of the data's own noise, which a level must not pick up.
     without_columns = column.copy()
@@ -134,8 +138,18 @@ def unstated_at(
         from bmcfit.experiments.discrepancy.scatter import scatter_of_data
 
         scatter = scatter_of_data(scope, experiments, outputs[:, 0], values)
-    sizes = first_sizes(effects)
-    return Unstated(values, calculated, (*columns,), (*trends,), count, sizes, defect, scatter)
+    return Unstated(
+        values=values,
+        outputs=outputs[:, 0],
+        jacobian=jacobian[..., 0],
+        calculated=calculated,
+        columns=tuple(columns),
+        trends=tuple(trends),
+        unknowns=count,
+        sizes=first_sizes(effects),
+        defect=defect,
+        scatter=scatter,
+    )
 
 
 def _without_negligible(columns: Columns) -> Columns:
@@ -173,18 +187,19 @@ def _own_effects(experiment: Experiment, index: int, rows: IntArray) -> list[Ran
 
 
 def linearise(
-    problem: Problem, experiments: Sequence[Experiment], unstated: Unstated, near: Array
+    problem: Problem, experiments: Sequence[Experiment], unstated: Unstated
 ) -> LinearData:
-    """The data to first order about the variables `near` (d,), which are near the best fit."""
-    prior = problem.prior.lenient_at(near)
-    w = prior.latent(near[:, None])
-    values, slope, _ = prior.map(w)
-    outputs, jacobian = problem.model.linearise(values[problem.model_rows])
+    """The data to first order about the values of `unstated`."""
+    values, prior = unstated.values[:, None], problem.prior.lenient_at(unstated.values)
+    outputs, jacobian = unstated.outputs[:, None], unstated.jacobian[..., None]
+    w = prior.latent(values)
+    slope = prior.map(w).slope
     frames, further = [], []
-    for experiment, term in zip(experiments, problem.terms, strict=True):
+    for experiment, term, calculated in zip(
+        experiments, problem.terms, unstated.calculated, strict=True
+    ):
         name = experiment.free_extra
         extra = float(values[problem.names.index(name), 0]) if name else 0.0
-        calculated = term.calculated(outputs, values)[:, 0]
         frame = Frame(experiment, calculated, not unstated.is_empty, extra)
         slopes = (term.sensitivities(outputs, jacobian, values) * slope[term.rows]).T
         frames.append(frame)

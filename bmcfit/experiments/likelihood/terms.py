@@ -46,14 +46,8 @@ class ExperimentTerm:
             return self._t.value(outputs, values)
 
     def sensitivities(self, outputs: Array, jacobian: Array, values: Array) -> Array:
-        return self.linearise(self._t, outputs, jacobian, values)[1][:, :, 0]
-
-    def linearise(
-        self, function: Expression, outputs: Array, jacobian: Array, values: Array
-    ) -> tuple[Array, Array]:
-        """A function of its calculated values, (n, B), and its derivatives (len(rows), n, B)."""
-        value, derivatives = function.linearise(outputs, jacobian[self._inputs], values)
-        return value, self._layout.gather(derivatives, value.shape)
+        derivatives = self._t.linearise(outputs, jacobian[self._inputs], values)[1]
+        return self._layout.gather(derivatives, (self.points, 1))[:, :, 0]
 
     def whitened(self) -> tuple[Expression, Array | None]:
         """Residuals whose squares sum to χ², and if they are fewer than the points, their basis.

@@ -13,6 +13,7 @@ from bmcfit.experiments.energy.grid_choice import ScaledFormula, choose_grids
 from bmcfit.experiments.energy.scope import NeededEnergies, Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
 from bmcfit.experiments.likelihood.choice import term_for
+from bmcfit.experiments.likelihood.terms import ExperimentTerm
 from bmcfit.inference.problem import Problem
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class Reference(NamedTuple):
     """(points,) by experiment. Any other experiment's are taken of its measured values."""
     statistics: bool = False
     """Whether that holds for the statistical uncertainties, besides the extra ones."""
+    values: Array | None = None
+    """(d,) the variables that gave them."""
     unstated: Unstated | None = None
     """The terms that the deck adds to its stated uncertainties, once they have been found."""
 
@@ -49,17 +52,21 @@ class Assembly(NamedTuple):
     subsamples: tuple[Subsample, ...]
     design: Design
     reference: Reference
-    experiments: tuple[Experiment, ...]
-    """The design's, with the uncertainties that their own terms have."""
+    terms: tuple[ExperimentTerm, ...]
+    """Each experiment's own, without the unstated errors."""
     amplitudes: "DefectGivenResiduals | None" = None
+
+    @property
+    def experiments(self) -> tuple[Experiment, ...]:
+        """The design's, with the uncertainties that their own terms have."""
+        return tuple(term.experiment for term in self.terms)
 
     def referred_to(self, reference: Reference) -> "Assembly":
         """The same model and grids, with relative uncertainties taken of other values."""
-        experiments, terms = list(self.experiments), list(self.problem.terms)
-        subsamples = list(self.subsamples)
+        terms, subsamples = list(self.terms), list(self.subsamples)
         for index, stated in enumerate(self.design.experiments):
             if stated.name in reference.calculated:
-                experiments[index] = each = reference.weigh(stated)
+                each = reference.weigh(stated)
                 whitening = Whitening(each.measurement)
                 terms[index] = term_for(each, whitening, self.scope)
                 subsamples[index] = subsample(each, whitening, self.scope)
@@ -67,13 +74,9 @@ class Assembly(NamedTuple):
         if reference.unstated is not None:
             from bmcfit.experiments.discrepancy.coupling import coupled
 
-            problem, amplitudes = coupled(problem, self.scope, experiments, reference.unstated)
-        return self._replace(
-            problem=problem,
-            subsamples=tuple(subsamples),
-            reference=reference,
-            experiments=tuple(experiments),
-            amplitudes=amplitudes,
+            problem, amplitudes = coupled(problem, terms, self.scope, reference.unstated)
+        return Assembly(
+            problem, self.scope, (*subsamples,), self.design, reference, (*terms,), amplitudes
         )
 
     def without(self, index: int) -> "Assembly":
@@ -82,19 +85,11 @@ class Assembly(NamedTuple):
         def rest(items: tuple[Item, ...]) -> tuple[Item, ...]:
             return items[:index] + items[index + 1 :]
 
-        experiments = rest(self.experiments)
-        terms = rest(self.problem.terms)
-        if self.problem.couplings:
-            terms = tuple(
-                term_for(each, Whitening(each.measurement), self.scope) for each in experiments
-            )
-        return self._replace(
-            problem=self.problem._replace(terms=terms, couplings=()),
-            subsamples=rest(self.subsamples),
-            design=self.design._replace(experiments=rest(self.design.experiments)),
-            reference=self.reference._replace(unstated=None),
-            experiments=experiments,
-            amplitudes=None,
+        problem = self.problem._replace(terms=rest(self.terms), couplings=())
+        design = self.design._replace(experiments=rest(self.design.experiments))
+        reference = self.reference._replace(unstated=None)
+        return Assembly(
+            problem, self.scope, rest(self.subsamples), design, reference, rest(self.terms)
         )
 
     def interpolation_error(self, values: Array, covariance: Array | None = None) -> float:
@@ -122,4 +117,4 @@ def assemble(
     terms = tuple(term_for(experiment, whitening, scope) for experiment, whitening in pairs)
     outputs = sum(len(grid.energies) for grid in grids.values())
     problem = Problem(design.names, design.n, prior, bound.stage(grids), bound.rows, terms, outputs)
-    return Assembly(problem, scope, subsamples, design, reference, experiments)
+    return Assembly(problem, scope, subsamples, design, reference, terms)

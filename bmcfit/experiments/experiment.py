@@ -164,6 +164,12 @@ class Whitening:
         """From (points, B). Only independent points may be taken some at a time."""
         return errors * self._scale[points] if self.matrix is None else self.matrix @ errors
 
+    def undo(self, whitened: Array) -> Array:
+        """The errors (points, B) that it takes to these."""
+        if self.matrix is None:
+            return whitened / self._scale
+        return np.asarray(np.linalg.solve(self.matrix, whitened), float)
+
     def of(self, errors: Expression) -> Expression:
         """The same for a formula."""
         return errors * self._scale if self.matrix is None else Linear(Matrix(self.matrix), errors)

@@ -76,7 +76,7 @@ def _reference(assembly: Assembly, values: Array, statistics: bool) -> Reference
         for each, term in zip(assembly.design.experiments, problem.terms, strict=True)
         if each.has_relative_extra or (statistics and each.has_relative_statistics)
     }
-    return Reference(calculated, statistics, assembly.reference.unstated)
+    return Reference(calculated, statistics, values, assembly.reference.unstated)
 
 
 @np.errstate(all="ignore")

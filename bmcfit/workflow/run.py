@@ -4,12 +4,16 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+import numpy as np
+
+from bmcfit.arrays import Array, standard_deviations
 from bmcfit.deck.loading import Deck
 from bmcfit.deck.sources import locate
 from bmcfit.errors import InputError, Position
 from bmcfit.experiments.assemble import Assembly, assemble
 from bmcfit.experiments.energy.accuracy import MAX_ERROR
 from bmcfit.experiments.reweighting import reweighted
+from bmcfit.inference.posterior import GoodnessOfFit
 from bmcfit.results import storage
 from bmcfit.results.record import Result
 from bmcfit.workflow.engine import Progress, Solved, Solver, solve_plainly
@@ -60,14 +64,26 @@ def solve_reweighted(
     design, treatment = study.design, study.settings.nuisance
     runs_code = design.model.model.runs_code
     with study.root["solver"].blame():
-        if not runs_code and design.needs_best_fit:
-            # These are sure to change, and least squares costs less than a second solution.
-            assembly = reweighted(assembly, design.prior.mean, treatment)
+        # These are sure to change, and least squares costs less than a second solution.
+        if is_ready := design.needs_best_fit and not runs_code:
+            start = assembly.reference.values
+            assembly = reweighted(
+                assembly, design.prior.mean if start is None else start, treatment
+            )
         solved = solver(study, assembly, progress)
-        revised = reweighted(solved.assembly, solved.solution.misfit.mean, treatment)
+        misfit = solved.solution.misfit
+        if is_ready and _is_same_minimum(assembly.reference.values, misfit):
+            return solved
+        revised = reweighted(solved.assembly, misfit.mean, treatment)
         if revised is solved.assembly:
             return solved
         return solver(study, assembly.referred_to(revised.reference), progress)
+
+
+def _is_same_minimum(values: Array | None, misfit: GoodnessOfFit) -> bool:
+    """To within a standard deviation, by which taking the priors as normal can move it."""
+    std = standard_deviations(misfit.covariance)
+    return values is not None and bool((np.abs(values - misfit.mean) < std).all())
 
 
 def destination(deck: Deck, output: Path | None = None, folder: Path | None = None) -> Path:

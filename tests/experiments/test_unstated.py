@@ -275,6 +275,7 @@ def test_a_normalisation_multiplies_the_defect_too(tmp_path, method, treatment):
     )
     assert result.posterior.std[0] == pytest.approx(expected_std, rel=0.035)
     own, other = (each.cross_sections["capture"] for each in (result, level))
-    # The defect is a fraction of the best fit, which differs in the square of a normalisation.
-    assert own.mean == pytest.approx(other.mean, abs=0.03**2)
+    # What is left out is of second order in the normalisations: the drawn and the fitted ones.
+    second_order = 0.03**2 + np.mean((result.defect.reference[1:] - 1) ** 2)
+    assert own.mean == pytest.approx(other.mean, abs=second_order)
     assert own.std == pytest.approx(other.std, rel=0.035)

@@ -16,9 +16,10 @@ from bmcfit.experiments.discrepancy.frame import Frame
 from bmcfit.experiments.discrepancy.joint_term import Compensation, Coupling, Member
 from bmcfit.experiments.discrepancy.unstated import Columns, Unstated
 from bmcfit.experiments.energy.scope import Scope
-from bmcfit.experiments.experiment import Experiment, Whitening, widened
+from bmcfit.experiments.experiment import Whitening, widened
 from bmcfit.experiments.expression import Linear, Matrix, response
 from bmcfit.experiments.likelihood.choice import term_for
+from bmcfit.experiments.likelihood.terms import ExperimentTerm, GaussianTerm
 from bmcfit.inference.discrepancy.linear import ExperimentRows, LinearData, LinearFit
 from bmcfit.inference.problem import Problem
 from bmcfit.inference.special import TINY
@@ -39,20 +40,21 @@ class DefectGivenResiduals(NamedTuple):
 
 
 def coupled(
-    problem: Problem, scope: Scope, experiments: Sequence[Experiment], unstated: Unstated
+    problem: Problem, own_terms: Sequence[ExperimentTerm], scope: Scope, unstated: Unstated
 ) -> tuple[Problem, DefectGivenResiduals | None]:
-    """The problem with these terms in its likelihood."""
+    """The problem with the unstated errors in its likelihood, which had the experiments' own."""
+    terms, experiments = list(own_terms), [term.experiment for term in own_terms]
     frames, bound = unstated.frames(experiments), scope.bound
     further = [Columns(np.empty(0, np.intp), np.zeros((len(each.unit), 1))) for each in frames]
     bare = unstated.linear_data(frames, further, unstated.unknowns)
     scatter, is_shared = unstated.sizes.scatter(bare), bool(unstated.defect or unstated.scatter)
-    members, terms, count, constant = [], list(problem.terms), unstated.unknowns, 0.0
+    members, count, constant = [], unstated.unknowns, 0.0
     for place, (experiment, frame) in enumerate(zip(experiments, frames, strict=True)):
         if not (is_shared or experiment.unrecognized.is_asked):
             # Its own term has its determinant already.
             constant += 0.5 * float(np.log(2 * math.pi * frame.variance).sum())
             continue
-        member, own = _member(place, experiment, scope, frame, bare.blocks[place], scatter[place])
+        member, own = _member(place, terms[place], scope, frame, bare.blocks[place], scatter[place])
         width, changes = member.basis.shape[1], np.pad(frame.turn(member.basis), ((0, 0), (0, 1)))
         further[place], count = Columns(count + np.arange(width), changes), count + width
         members.append(member)
@@ -65,11 +67,14 @@ def coupled(
         compensation = _compensation(members, unstated, unshared, precision) if members else None
         couplings = [Coupling(bound, members, precision, constant, compensation)]
     else:
-        places = (further[each.place].rows - unstated.unknowns for each in members)
-        couplings = [
-            Coupling(bound, [each], precision[np.ix_(own, own)], constant / len(members))
-            for each, own in zip(members, places, strict=True)
-        ]
+        couplings = []
+        for each in members:
+            part = further[each.place].rows - unstated.unknowns
+            matrix, share = precision[np.ix_(part, part)], constant / len(members)
+            if each.is_whole and isinstance(each.term, GaussianTerm):
+                terms[each.place] = each.term.with_precision(matrix, share)
+            else:
+                couplings.append(Coupling(bound, [each], matrix, share))
     if unstated.defect is not None:
         amplitudes = len(unstated.values) + np.arange(unstated.defect.amplitude_count)
         gain = -fit.covariance[amplitudes] @ fit.equations.gram[:, rows]
@@ -112,31 +117,28 @@ def _compensation(
 
 def _member(
     place: int,
-    experiment: Experiment,
+    term: ExperimentTerm,
     scope: Scope,
     frame: Frame,
     block: ExperimentRows,
     scatter: float,
 ) -> tuple[Member, float]:
     """An experiment's residuals m, and what its own term still adds to ln p where they are zero."""
-    measurement = experiment.measurement
-    if frame.matrix is None:
-        measurement = widened(measurement, np.sqrt(block.total_variance(scatter) - block.variance))
-    whitening, points = Whitening(measurement), len(measurement.value)
-    term = term_for(experiment._replace(measurement=measurement), whitening, scope)
-    residuals, basis = term.whitened()
-    is_whole = term.gaussian
-    if basis is None and (points <= _FEW_POINTS or frame.matrix is not None):
-        basis = np.eye(points)
-    elif basis is None:
+    experiment, points = term.experiment, term.points
+    residuals, basis = term.whitened
+    is_projected = basis is None and points > _FEW_POINTS and frame.matrix is None
+    if is_projected:
+        # Its own term weighs what the projections leave, so it needs the whole of each variance.
+        added = np.sqrt(block.total_variance(scatter) - block.variance)
+        experiment = experiment._replace(measurement=widened(experiment.measurement, added))
+        term = term_for(experiment, Whitening(experiment.measurement), scope)
         directions = block.columns[:, :-1]
         if block.starts is not None:
             directions = np.hstack([directions, block.by_point(np.eye(len(block.starts)))])
-        basis, is_whole = np.linalg.qr(whitening(directions))[0], False
-        residuals = Linear(Matrix(basis.T), residuals)
-    if whitening.matrix is None:
-        basis = basis * measurement.uncertainty[:, None]
-    else:
-        basis = np.asarray(np.linalg.solve(whitening.matrix, basis), float)
-    own_constant = whitening.log_determinant - points / 2 * math.log(2 * math.pi)
-    return Member(place, term, residuals, basis, is_whole), 0.0 if is_whole else own_constant
+        basis = np.linalg.qr(term.whitening(directions))[0]
+        residuals = Linear(Matrix(basis.T), term.whitened[0])
+    basis = term.whitening.undo(np.eye(points) if basis is None else basis)
+    if term.gaussian and not is_projected:
+        return Member(place, term, residuals, basis, is_whole=True), 0.0
+    own_constant = term.whitening.log_determinant - points / 2 * math.log(2 * math.pi)
+    return Member(place, term, residuals, basis, is_whole=False), own_constant

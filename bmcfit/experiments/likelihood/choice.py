@@ -14,4 +14,4 @@ def term_for(experiment: Experiment, whitening: Whitening, scope: Scope) -> Expe
 
     if is_normal:
         return free_extra_term(experiment, scope, whitening)
-    return GeneralTerm(experiment, scope)
+    return GeneralTerm(experiment, scope, whitening)

@@ -34,8 +34,8 @@ def free_extra_term(experiment: Experiment, scope: Scope, whitening: Whitening) 
         grid = _variance_grid(experiment)
         short = grid and compress(experiment.calculated(scope), measurement.value, whitening, False)
         if grid and short:
-            return CompressedExtraTerm(experiment, scope, short, grid)
-    return GeneralTerm(experiment, scope)
+            return CompressedExtraTerm(experiment, scope, whitening, short, grid)
+    return GeneralTerm(experiment, scope, whitening)
 
 
 def _variance_grid(experiment: Experiment) -> ChebyshevGrid | None:
@@ -52,9 +52,14 @@ class CompressedExtraTerm(GeneralTerm):
     """The general term with ρ for its residuals, and the nodes v_k for its variances."""
 
     def __init__(
-        self, experiment: Experiment, scope: Scope, short: Compressed, grid: ChebyshevGrid
+        self,
+        experiment: Experiment,
+        scope: Scope,
+        whitening: Whitening,
+        short: Compressed,
+        grid: ChebyshevGrid,
     ) -> None:
-        super().__init__(experiment, scope)
+        super().__init__(experiment, scope, whitening)
         variance, count = self._variance[:, 0], len(grid.energies)
         self._residuals, self._variance = short.residuals, grid.energies[:, None]
         self.width = short.size * count

@@ -1,5 +1,7 @@
 """A term with any likelihood, whose uncertainties may depend on a variable."""
 
+from functools import cached_property
+
 import numpy as np
 
 from bmcfit.arrays import Array
@@ -20,10 +22,12 @@ class GeneralTerm(ExperimentTerm):
     turned to the eigenvectors of their covariance, which adding extra² leaves as they are.
     """
 
-    def __init__(self, experiment: Experiment, scope: Scope) -> None:
+    def __init__(self, experiment: Experiment, scope: Scope, whitening: Whitening) -> None:
         extra, measurement = experiment.free_extra, experiment.measurement
         self._extra = scope.row(extra) if extra else None
-        super().__init__(experiment, scope, () if self._extra is None else (self._extra,))
+        super().__init__(
+            experiment, scope, whitening, () if self._extra is None else (self._extra,)
+        )
         self._likelihood = likelihood = experiment.likelihood
         unit = experiment.extra_unit
         self._residuals: Expression = _difference(experiment, self._t) * (1 / unit)
@@ -37,9 +41,9 @@ class GeneralTerm(ExperimentTerm):
         self._variance: Array = variance[:, None]
         self._constant = self.points * likelihood.log_peak - np.log(unit).sum()
 
+    @cached_property
     def whitened(self) -> tuple[Expression, Array | None]:
-        whitening = Whitening(self.experiment.measurement)
-        return whitening.of(_difference(self.experiment, self._t)), None
+        return self.whitening.of(_difference(self.experiment, self._t)), None
 
     def chi2(self, outputs: Array, values: Array) -> Array:
         return self._chunked(self._deviance, outputs, values) / self._likelihood.mean_deviance

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
+from functools import cached_property
 
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
-from bmcfit.experiments.expression import Expression, Layout, Rows, index_of
+from bmcfit.experiments.expression import Expression, Layout, Linear, Matrix, Rows, index_of
 from bmcfit.experiments.likelihood.compression import compress
+from bmcfit.inference.draws import square_root
 from bmcfit.inference.problem import Expansion
 
 CHUNK = 200_000
@@ -29,9 +32,11 @@ class ExperimentTerm:
 
     gaussian = False
 
-    def __init__(self, experiment: Experiment, scope: Scope, also: Rows = ()) -> None:
+    def __init__(
+        self, experiment: Experiment, scope: Scope, whitening: Whitening, also: Rows = ()
+    ) -> None:
         """`also` names the variables that act on the likelihood but not on t."""
-        self.experiment = experiment
+        self.experiment, self.whitening = experiment, whitening
         self.name = experiment.name
         self.points = len(experiment.measurement.value)
         self._t = experiment.calculated(scope)
@@ -49,10 +54,11 @@ class ExperimentTerm:
         derivatives = self._t.linearise(outputs, jacobian[self._inputs], values)[1]
         return self._layout.gather(derivatives, (self.points, 1))[:, :, 0]
 
+    @cached_property
     def whitened(self) -> tuple[Expression, Array | None]:
         """Residuals whose squares sum to χ², and if they are fewer than the points, their basis.
 
-        The basis (points, n) takes them to the points' residuals as `Whitening` leaves those.
+        The basis (points, n) takes them to the points' residuals as `whitening` leaves those.
         """
         raise NotImplementedError
 
@@ -106,7 +112,7 @@ class GaussianTerm(ExperimentTerm):
     gaussian = True
 
     def __init__(self, experiment: Experiment, scope: Scope, whitening: Whitening) -> None:
-        super().__init__(experiment, scope)
+        super().__init__(experiment, scope, whitening)
         measurement = experiment.measurement
         self._constant = whitening.log_determinant - self.points / 2 * math.log(2 * math.pi)
         self._residuals: Expression
@@ -118,8 +124,15 @@ class GaussianTerm(ExperimentTerm):
         else:
             self._residuals = whitening.of(self._t - measurement.value)
 
+    @cached_property
     def whitened(self) -> tuple[Expression, Array | None]:
         return self._residuals, self._short and self._short.basis(slice(0, self.points))
+
+    def with_precision(self, precision: Array, constant: float) -> "GaussianTerm":
+        """The term with ln p = `constant` − ½ mᵀ `precision` m, for its `whitened` residuals m."""
+        term, root = copy(self), Matrix(square_root(precision).T)
+        term._residuals, term._constant = Linear(root, self._residuals), constant
+        return term
 
     def chi2(self, outputs: Array, values: Array) -> Array:
         return self._chunked(self._chi2, outputs, values)

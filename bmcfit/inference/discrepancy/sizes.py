@@ -34,7 +34,7 @@ from bmcfit.inference.special import TINY, log_sum_exp, softmax
 SIZE_TOLERANCE = 0.005
 """A convention: the relative change of any size at which the sweeps end."""
 # Tuned on made-up sets and on the reference cases. They steer only the effort.
-_FIRST_SIZE, _DAMPING, _MAX_SWEEPS = 0.01, 0.75, 30
+_FIRST_SIZE, _DAMPING, _MAX_SWEEPS = 0.01, 0.85, 30
 # A guard: two sets that disagree can lose all of their information to first order.
 _MOST_LOST = 0.5
 # A limit of time.
@@ -134,17 +134,12 @@ def learn(data: LinearData, start: Sizes, sweeps: int = _MAX_SWEEPS) -> Sizes:
         fit, values, pools = sizes.fit(data), sizes.values.copy(), []
         for number, members in enumerate(map(np.array, groups.values())):
             pool = _pool(fit, sizes, members, sizes.pools[number].matched if sizes.pools else None)
-            values[members] = _towards(np.sqrt(pool.typical() @ pool.matched**2), values[members])
+            values[members] = np.sqrt(pool.typical() @ pool.matched**2)
             pools.append(pool)
         sizes, last = Sizes(sizes.effects, values, tuple(pools)), sizes
         if sizes.change_from(last) < SIZE_TOLERANCE:
             break
     return sizes
-
-
-def _towards(target: Array, present: Array) -> Array:
-    """A damped step, since all effects move at once."""
-    return np.asarray(present * (target / present) ** _DAMPING)
 
 
 def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array | None) -> Pool:
@@ -179,7 +174,9 @@ def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array | None) -
     else:
         matched = np.sqrt(posterior @ nodes[0] ** 2)
     if interacts:
-        matched = _towards(matched * _for_lost_information(cavity, posterior, nodes, matched), held)
+        matched *= _for_lost_information(cavity, posterior, nodes, matched)
+    # The step is damped, since all effects move at once.
+    matched = held * (matched / held) ** _DAMPING
     return Pool(members, nodes, log_hyperprior, log_prior, log_held, log_ratio, cavity, matched)
 
 

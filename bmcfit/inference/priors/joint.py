@@ -62,7 +62,10 @@ class Prior:
 
     def latent(self, values: Array) -> Array:
         """The inverse of `values`, for columns within the bounds."""
-        return np.array([m.latent(row) for m, row in zip(self.marginals, values, strict=True)])
+        w: Array = (values - self._location) / self._scale
+        for row in self._curved_rows(w):
+            w[row] = self.marginals[row].latent(values[row])
+        return w
 
     def starts_at(self, values: Array) -> Array:
         """Latent points from which fits can start, near any `values` (d, B)."""

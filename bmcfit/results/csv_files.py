@@ -26,7 +26,8 @@ Tables: TypeAlias = Iterator[tuple[str, Rows]]
 def export_csv(result: Result, folder: Path) -> list[str]:
     """Write the tables into a new or empty folder, and say what was written."""
     check_folder(folder)
-    parts = (_about, _parameters, _nuisance, _pointwise, _multigroup, _experiments, _sampled)
+    parts = [_about, _parameters, _nuisance, _pointwise, _multigroup, _experiments]
+    parts += [_agreement, _defect, _budget, _sampled]
     files = {f"{name}.csv": _encode(rows) for part in parts for name, rows in part(result)}
     write_folder(folder, files.items())
     return [f"Wrote {folder / name}" for name in files]
@@ -75,7 +76,8 @@ def _about(result: Result) -> Tables:
     }
     texts = [*facts.items(), *(("warning", warning) for warning in result.warnings)]
     rows: list[Sequence[str | float]] = [(key, as_text(value)) for key, value in texts]
-    yield "about", [("key", "value"), *rows, ("seed", result.seed)]
+    evidence = (pair for pair in result.diagnostics.items() if pair[0].startswith("log_evidence"))
+    yield "about", [("key", "value"), *rows, ("seed", result.seed), *evidence]
 
 
 def _parameters(result: Result) -> Tables:
@@ -128,6 +130,11 @@ def _multigroup(result: Result) -> Tables:
         yield "multigroup", _columns(columns | _predicted(groups))
         labels = text.group_labels(groups)
         yield "multigroup_covariance", _matrix(labels, labels, groups.covariance)
+        if groups.scatter_covariance is not None:
+            yield (
+                "multigroup_scatter_covariance",
+                _matrix(labels, labels, groups.scatter_covariance),
+            )
 
 
 def _experiments(result: Result) -> Tables:
@@ -138,11 +145,55 @@ def _experiments(result: Result) -> Tables:
             "unit": [each.unit] * len(each.energy),
             **pick(each, "energy_low", "energy_high", suffix="_eV"),
             **pick(each, "measured", "uncertainty", "calculated"),
+            **({} if each.scatter is None else {"resonance_scatter": each.scatter}),
         }
         for name, each in result.experiments.items()
     ]
     if tables:
         yield "experiments", _columns(*tables)
+
+
+def _agreement(result: Result) -> Tables:
+    columns: Columns = {"experiment": [*result.experiments]}
+    if result.validation:
+        fields = ("offset", "offset_std", "level", "level_p_value", "p_value")
+        columns |= pick(result.validation, *fields)
+    if result.budget:
+        columns["weight"] = result.budget.weight
+    if errors := result.unrecognized:
+        columns |= {f"unrecognized_{name}": values for name, values in errors._asdict().items()}
+    if result.experiments and len(columns) > 1:
+        yield "agreement", _columns(columns)
+
+
+def _defect(result: Result) -> Tables:
+    if defect := result.defect:
+        count = len(defect.energy)
+        columns: Columns = {
+            "reaction": [reaction for reaction in defect.reactions for _ in range(count)],
+            "energy_eV": np.tile(defect.energy, len(defect.reactions)),
+            "size": defect.size.repeat(count),
+        }
+        moments = {"mean": defect.curve.ravel(), "std": defect.curve_std.ravel()}
+        yield "defect", _columns(columns | moments)
+
+
+def _budget(result: Result) -> Tables:
+    if (budget := result.budget) is None:
+        return
+    columns: Columns = {"quantity": budget.quantities}
+    for kind, names, shares in (
+        ("data", [*result.experiments], budget.experiments),
+        ("nuisance", result.nuisance.names, budget.nuisance),
+        ("unrecognized", [*result.experiments], budget.unrecognized),
+    ):
+        if shares is not None:
+            columns |= {f"{kind} {n}": share for n, share in zip(names, shares.T, strict=True)}
+    rest = {"resonance_scatter": budget.scatter} | pick(budget, "defect", "prior", "remainder")
+    columns |= {name: share for name, share in rest.items() if share is not None}
+    yield "budget", _columns(columns)
+    if budget.without is not None:
+        yield "shifts", _matrix(budget.quantities, [*result.experiments], budget.without)
 
 
 def _sampled(result: Result) -> Tables:

@@ -23,6 +23,7 @@ MAX_ROWS = 24
 MAX_MATRIX = 12
 _UNCONSTRAINED = 0.99
 """A defect that keeps this much of its size at every energy has only its prior."""
+_Table = tuple[list[str], list[list[str]]]
 
 
 def summarise(result: Result) -> str:
@@ -34,8 +35,7 @@ def summarise(result: Result) -> str:
         _beside_fit(result),
         _nuisance(result),
         _misfit(result),
-        _unrecognized(result),
-        _defect(result),
+        *(text.table(*table) for table in unstated_tables(result)),
         _predictions(result),
         _notes(result),
     )
@@ -164,7 +164,12 @@ def _misfit(result: Result) -> list[str]:
     return text.table(header, rows, left=2) + text.paragraphs(sentences)
 
 
-def _unrecognized(result: Result) -> list[str]:
+def unstated_tables(result: Result) -> list[_Table]:
+    """The header and rows of each table of what the deck did not state."""
+    return [table for table in (_unrecognized(result), _defect(result)) if table]
+
+
+def _unrecognized(result: Result) -> _Table | None:
     """The sizes of what each experiment did not state, and of the resonance scatter."""
     columns: dict[str, list[str]] = {}
     if errors := result.unrecognized:
@@ -177,14 +182,14 @@ def _unrecognized(result: Result) -> list[str]:
             f"{each.relative_scatter:.2%}" for each in result.experiments.values()
         ]
     if not columns:
-        return []
+        return None
     rows = zip(result.experiments, *columns.values(), strict=True)
-    return text.table(["unrecognized" if errors else "experiment", *columns], rows)
+    return ["unrecognized" if errors else "experiment", *columns], [*map(list, rows)]
 
 
-def _defect(result: Result) -> list[str]:
+def _defect(result: Result) -> _Table | None:
     if (defect := result.defect) is None:
-        return []
+        return None
     rows = []
     for index, reaction in enumerate(defect.reactions):
         curve, std, size = defect.curve[index], defect.curve_std[index], defect.size[index]
@@ -193,7 +198,7 @@ def _defect(result: Result) -> list[str]:
         where = text.energy(float(f"{defect.energy[largest]:.2g}"))
         cells = ("", "", "") if remark else (*text.offset(curve[largest], std[largest]), where)
         rows.append([reaction, f"{size:.2%}", *cells, remark])
-    return text.table(["defect of the model", "size", "largest", "std", "at", ""], rows)
+    return ["defect of the model", "size", "largest", "std", "at", ""], rows
 
 
 def _predictions(result: Result) -> list[str]:

@@ -26,6 +26,13 @@ def test_gls_is_adequate_for_the_example():
     assert all(name in text for name in solvers)
 
 
+def test_the_unstated_terms_and_the_evidence_are_checked_too():
+    status, answer = crosscheck("model.defect=auto", "unrecognized=auto")
+    assert (status, answer["gls_adequate"]) == (0, True)
+    gls, bmc = (answer["solvers"][name] for name in ("gls", "bmc"))
+    assert gls["log_evidence"] == pytest.approx(bmc["log_evidence"], abs=0.1)
+
+
 def test_a_bound_through_the_posterior_makes_it_inadequate():
     status, answer = crosscheck("parameters.S0={distribution: uniform, min: 0.8e-4, max: 1.15e-4}")
     assert (status, answer["gls_adequate"]) == (0, False)

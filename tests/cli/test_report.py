@@ -94,6 +94,7 @@ def test_the_page_stands_alone_and_users_text_stays_text(page):
     assert all(link.startswith(("data:", "#")) for link in links)
     figures = contents.figures()
     kinds = {"parameters", "corner", "data", "residuals", "predictions", "correlation", "budget"}
+    kinds |= {"experiments", "shifts"}
     assert {name.split("-")[0] for name in figures} == kinds | {"convergence"}
     for label in (NAME, "uttley", "posterior, odd", "posterior, gls", "prior"):
         assert label in figures["data-total"]
@@ -183,6 +184,9 @@ def test_many_points_are_merged_by_weighted_means():
     merged = points.merged()
     assert (merged.low[1], merged.high[1]) == (2, 3)
     np.testing.assert_allclose([merged.value, merged.error], [[2] * 200, [0.8**0.5] * 200])
+    # The weights are 0.8 and 0.2.
+    stated = points._replace(statistical=np.ones(400)).merged().statistical
+    np.testing.assert_allclose(stated, 0.68**0.5)
 
 
 def test_code_is_never_run_and_an_unconverged_result_says_so_first(tmp_path):

@@ -136,6 +136,58 @@ def test_quantities_that_do_not_vary_are_compared_too(deck):
     assert not compare(fixed, moved, Tolerances()).agree
 
 
+UNSTATED = {"model.defect": "auto", "unrecognized": "auto"}
+
+
+def test_seeds_agree_on_the_unstated_terms(deck):
+    results = [run(deck, seed=seed, **UNSTATED) for seed in range(6)]
+    alarms = [not compare(a, b, Tolerances()).agree for a, b in itertools.combinations(results, 2)]
+    assert sum(alarms) <= 1
+    moved = altered(results[1], "defect", lambda d: {"curve": d.curve + 0.15 * d.curve_std})
+    worst = compare(results[0], moved, Tolerances()).differences[0]
+    assert worst.quantity.startswith("the defect of total at")
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "quantity"),
+    [
+        ("defect", "curve", "the defect of total at"),
+        ("defect", "curve_std", "the defect of total at"),
+        ("defect", "size", "the prior of the defect of total"),
+        ("unrecognized", "shape", "the unrecognized shape of uttley"),
+    ],
+)
+def test_a_changed_defect_or_size_is_caught(deck, part, field, quantity):
+    a = run(deck, "gls", **UNSTATED)
+    b, c = (
+        altered(a, part, lambda record, f=factor: {field: getattr(record, field) * f})
+        for factor in (1.1, 1 + 1e-12)
+    )
+    assert compare(a, b, Tolerances()).differences[0].quantity.startswith(quantity)
+    assert compare(a, c, Tolerances()).agree
+    assert not compare(a, c, Tolerances(exact=True)).agree
+    assert not compare(a, a._replace(**{part: None}), Tolerances(exact=True)).agree
+
+
+def test_a_defect_on_one_side_never_passes(deck, gls):
+    comparison = compare(gls, run(deck, "gls", **UNSTATED), Tolerances(1e9, 1e9, 1e9))
+    assert comparison.problems == ("only B has a defect of the model",)
+
+
+def test_what_an_older_result_lacks_is_no_difference(gls):
+    exact = Tolerances(exact=True)
+    older = altered(gls, "budget", lambda _: {"without": None})
+    older = older._replace(validation=None, gls_fit_predictions=None)
+    assert compare(older, gls, exact).agree and compare(gls, older, exact).agree
+    moved = altered(gls, "validation", lambda record: {"offset": record.offset + 1e-9})
+    assert not compare(gls, moved, exact).agree
+
+
+def test_a_fit_that_lies_out_of_bounds_does_not_spoil_the_answer(gls):
+    beside = altered(gls, "gls_fit_predictions", lambda record: {"mean": record.mean * np.nan})
+    assert compare(beside, beside, Tolerances(exact=True)).agree
+
+
 def test_the_command_lists_the_largest_differences_and_their_causes(tmp_path):
     deck = write_deck(tmp_path)
     a, b, table = tmp_path / "a.h5", tmp_path / "b.h5", tmp_path / "total.csv"

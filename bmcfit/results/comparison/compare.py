@@ -21,6 +21,8 @@ MARGIN = 1.5
 MARGIN_LIMIT = 0.06
 """The margin takes the allowance of a mean or std no higher, so that a shift of 0.1 stands out."""
 LISTED = 100
+_REMARKS = ("/validation/", "/budget/without", "/gls_fit_predictions/")
+"""What a run says beside its answer. An older result lacks these, and they need not be finite."""
 
 
 class Tolerances(NamedTuple):
@@ -127,14 +129,20 @@ def _numbers(record: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _not_finite(result: Result, side: str) -> list[str]:
-    paths = [path for path, values in _numbers(result) if not np.isfinite(values).all()]
+    answer = ((path, values) for path, values in _numbers(result) if not path.startswith(_REMARKS))
+    paths = [path for path, values in answer if not np.isfinite(values).all()]
     return [f"{side} holds NaN or infinity in {_listed(paths)}"] if paths else []
 
 
 def _inexact(a: Result, b: Result) -> list[str]:
     """What else differs, when no compared quantity does."""
     first, second = (dict(_numbers(result._replace(samples=None))) for result in (a, b))
-    paths = [p for p in first | second if not np.array_equal(first.get(p, ()), second.get(p, ()))]
+    paths = [
+        path
+        for path in first | second
+        if (path in first and path in second) or not path.startswith(_REMARKS)
+        if not np.array_equal(first.get(path, ()), second.get(path, ()), equal_nan=True)
+    ]
     return [f"not exactly equal in {_listed(paths)}"] if paths else []
 
 
@@ -149,7 +157,10 @@ def _unmatched(
     side: str,
 ) -> Iterator[str]:
     for (part, kind), table in own.items():
-        if kind == "mean":
+        if part == "defect":
+            if kind == "mean" and (part, kind) not in other:
+                yield f"only {side} has a defect of the model"
+        elif kind == "mean":
             theirs = set(other[part, kind].rows) if (part, kind) in other else set()
             if missing := [label for label in table.rows if label not in theirs]:
                 noun = {"posterior": "parameter", "nuisance": "nuisance parameter"}

@@ -15,6 +15,7 @@ LIMITS = {"mean": 0.1, "std": 0.05, "correlation": 0.1, "quantile": 0.25}
 standard deviations relatively, and correlations absolutely."""
 _NOISE = 2
 """Monte Carlo errors by which a difference must pass its limit to count."""
+_EVIDENCE = ("log_evidence", "log_evidence_error")
 
 
 class Answer(NamedTuple):
@@ -47,12 +48,12 @@ class Departure(NamedTuple):
 def differences(result: Result, reference: Result) -> dict[str, Departure]:
     """By kind, where `result` is furthest from `reference` beyond their Monte Carlo errors.
 
-    The quantities are those of `compare`, for the parameters and the predictions.
+    The quantities are those of `compare`, for the parameters, the predictions and the defect.
     """
     own = tables(result)
     found: dict[str, list[Departure]] = {kind: [] for kind in LIMITS}
     for (part, kind), exact in tables(reference).items():
-        if kind in LIMITS and part not in ("nuisance", "cross_covariance"):
+        if kind in LIMITS and part not in ("nuisance", "cross_covariance", "sizes"):
             sizes = (own[part, kind].value - exact.value) / exact.scale
             errors = np.hypot(own[part, kind].error, exact.error) / exact.scale
             furthest = int((np.abs(sizes) - _NOISE * errors).argmax())
@@ -122,6 +123,7 @@ class Crosscheck(NamedTuple):
                 fields = ("mean", "std", "mean_error", "std_error", "correlation")
                 entry |= pick(result.posterior, *fields)
                 entry |= {"names": result.parameters.names, "warnings": result.warnings}
+                entry |= {key: result.diagnostics[key] for key in _EVIDENCE}
             if result and self.reference:
                 found = differences(result, self.reference)
                 entry["differences"] = {kind: each._asdict() for kind, each in found.items()}
@@ -152,9 +154,11 @@ class Crosscheck(NamedTuple):
                 found = differences(answer.result, self.reference)
                 cells = [f"{abs(difference.size):.3f}" for difference in found.values()]
                 cells.append("yes" if self.adequate(answer) else "no")
-            rows.append([answer.solver, f"{answer.seconds:.3f}", *cells])
+            evidence = f"{answer.result.diagnostics['log_evidence']:.2f}" if answer.result else ""
+            rows.append([answer.solver, f"{answer.seconds:.3f}", evidence, *cells])
         caption = "Times, and the largest differences from BMC over parameters and predictions:"
-        return [caption, *text.table(["solver", "seconds", *LIMITS, "adequate"], rows)]
+        header = ["solver", "seconds", "log evidence", *LIMITS, "adequate"]
+        return [caption, *text.table(header, rows)]
 
     def summary(self) -> str:
         """The tables and the verdict, for a terminal."""

@@ -5,14 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, relative, standard_deviations
 from bmcfit.inference.moments import correlation
 from bmcfit.inference.posterior import QUANTILE_LEVELS
 from bmcfit.results import text
-from bmcfit.results.record import CrossSection, Estimates, Multigroup, Nuisance, Posterior, Result
+from bmcfit.results.record import (
+    CrossSection,
+    Estimates,
+    FittedDefect,
+    Multigroup,
+    Nuisance,
+    Posterior,
+    Result,
+)
 
 _RESOLUTION = 1e-8
 """The least standard deviation, relative to the mean, that serves as a scale."""
+_ROUND_ENERGIES = np.outer(10.0 ** np.arange(-5, 9), [1, 1.5, 2, 3, 5, 7]).ravel()
+"""Where defects are compared, besides their ends: two decks' own grids may differ."""
 
 
 class QuantityTable(NamedTuple):
@@ -58,6 +68,46 @@ def _parts(result: Result) -> Iterator[tuple[str, Iterator[QuantityTable]]]:
         labels = text.group_labels(groups)
         estimates = replicates.multigroup if replicates else None
         yield "multigroup", _Distribution(labels, groups, estimates).tables()
+    if result.defect:
+        yield "defect", _defect(result.defect, _largest_error(result))
+    if sizes := _sizes(result):
+        values = np.array([*sizes.values()])[:, None]
+        scale = np.maximum(values, _RESOLUTION)
+        yield "sizes", iter([QuantityTable("std", [*sizes], [""], values, 0 * values, scale)])
+
+
+def _sizes(result: Result) -> dict[str, float]:
+    """Of the unstated terms. They follow from the best fit, with no sampling."""
+    sizes: dict[str, float] = {}
+    if defect := result.defect:
+        labels = [f"the prior of the defect of {reaction}" for reaction in defect.reactions]
+        sizes.update(zip(labels, defect.size, strict=True))
+    for kind in ("normalization", "shape", "scatter") if result.unrecognized else ():
+        labels = [f"the unrecognized {kind} of {name}" for name in result.experiments]
+        sizes.update(zip(labels, getattr(result.unrecognized, kind), strict=True))
+    if (groups := result.multigroup) and groups.scatter_covariance is not None:
+        labels = [f"the resonance scatter of {label}" for label in text.group_labels(groups)]
+        sizes.update(zip(labels, standard_deviations(groups.scatter_covariance), strict=True))
+    return sizes
+
+
+def _largest_error(result: Result) -> float:
+    """The largest Monte Carlo error of any mean or std, in standard deviations."""
+    records = [result.posterior, result.nuisance, *text.predicted(result)[1]]
+    errors = (relative(np.maximum(r.mean_error, r.std_error), r.std) for r in records)
+    return float(max(each.max(initial=0) for each in errors))
+
+
+def _defect(defect: FittedDefect, error: float) -> Iterator[QuantityTable]:
+    """It has no replicates of its own, so it is given this `error` in standard deviations."""
+    energies = np.unique(_ROUND_ENERGIES.clip(defect.energy[0], defect.energy[-1]))
+    labels = [f"the defect of {r} at {text.energy(e)}" for r in defect.reactions for e in energies]
+    mean, std = (
+        np.concatenate([np.interp(energies, defect.energy, row) for row in curves])[:, None]
+        for curves in (defect.curve, defect.curve_std)
+    )
+    yield QuantityTable("mean", labels, [""], mean, error * std, std)
+    yield QuantityTable("std", labels, [""], std, error * std, std)
 
 
 def _correlations(

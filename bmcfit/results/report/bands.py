@@ -13,12 +13,15 @@ from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.experiment import Experiment
 from bmcfit.inference.moments import normal_moments, resample
 from bmcfit.inference.posterior import QUANTILE_LEVELS, PosteriorEstimate, WeightedSamples
+from bmcfit.inference.sobol import Sobol
 from bmcfit.results.predictions import propagate_formulas
 from bmcfit.results.record import Result
+from bmcfit.results.unstated import fitted_design
 
 _LEVELS = [QUANTILE_LEVELS.index(level) for level in (0.16, 0.5, 0.84)]
 _DRAWS = 4096
-_ENERGIES = 60
+_ENERGIES, _ENERGIES_PER_LENGTH = 60, 4
+"""The fewest on a curve, and in each correlation length of a defect."""
 _MOST_POINTS = 150
 
 
@@ -61,8 +64,8 @@ def model_panels(result: Result, design: Design) -> dict[str, Panel]:
     groups: dict[str, list[Experiment]] = {}
     for experiment in design.experiments:
         groups.setdefault(_title(experiment, design), []).append(experiment)
-    prior = _distribution(design.prior.mean, design.prior.covariance, design.prior.draw(_DRAWS, 0))
-    posterior = _posterior(result)
+    design = fitted_design(design, result)
+    prior, posterior = _prior(design, result), _posterior(result)
     return {
         title: Panel(tuple(each.name for each in group), _band(design, group, posterior, prior))
         for title, group in groups.items()
@@ -90,7 +93,10 @@ def _band(
     first, bound = group[0], design.model
     continuous = _is_curve(first, design)
     if continuous:
-        energies = _curve_energies(group, Scope(bound, {}).thresholds(first.observable.reactions))
+        thresholds = Scope(bound, {}).thresholds(first.observable.reactions)
+        energies = _curve_energies(
+            group, thresholds, design.defect.length if design.defect else math.inf
+        )
         points = Measurement(energies, energies, np.ones_like(energies), np.ones_like(energies))
     else:
         count = len(first.measurement.value)
@@ -107,13 +113,14 @@ def _band(
     return Band(low, high, quantiles(posterior), quantiles(prior), continuous)
 
 
-def _curve_energies(group: list[Experiment], thresholds: list[float]) -> Array:
+def _curve_energies(group: list[Experiment], thresholds: list[float], length: float) -> Array:
     low = min(each.measurement.energy_low.min() for each in group)
     high = max(each.measurement.energy_high.max() for each in group)
     # A cross section turns sharply just above a threshold.
     cusps = np.outer(thresholds, [1, 1.002, 1.01, 1.03]).ravel()
     inside = cusps[(cusps > low) & (cusps < high)]
-    return np.unique(np.concatenate([np.geomspace(low, high, _ENERGIES), inside]))
+    count = max(_ENERGIES, math.ceil(_ENERGIES_PER_LENGTH * math.log(high / low) / length))
+    return np.unique(np.concatenate([np.geomspace(low, high, count), inside]))
 
 
 def _distribution(mean: Array, covariance: Array, draws: Array | None) -> PosteriorEstimate:
@@ -121,7 +128,19 @@ def _distribution(mean: Array, covariance: Array, draws: Array | None) -> Poster
     return PosteriorEstimate(normal_moments(mean, covariance), None, None, samples, {})
 
 
+def _prior(design: Design, result: Result) -> PosteriorEstimate:
+    """Of the variables, and of the amplitudes of a defect with the result's sizes."""
+    prior, draws = design.prior, design.prior.draw(_DRAWS, 0)
+    if (defect := result.defect) is None:
+        return _distribution(prior.mean, prior.covariance, draws)
+    std, d = defect.size.repeat(len(defect.mean) // len(defect.size)), len(draws)
+    amplitudes = std[:, None] * Sobol(len(std), 1, 0, "defect", skip=d).normal(_DRAWS)[:, 0]
+    covariance = np.pad(prior.covariance, (0, len(std))) + np.diag(np.pad(std**2, (d, 0)))
+    mean = np.pad(prior.mean, (0, len(std)))
+    return _distribution(mean, covariance, np.vstack([draws, amplitudes]))
+
+
 def _posterior(result: Result) -> PosteriorEstimate:
-    joint, samples = result.joint, result.samples
-    draws = samples.joint[:, resample(samples.weights, _DRAWS)] if samples else None
+    joint, samples = result.with_defect, result.samples
+    draws = samples.with_defect[:, resample(samples.weights, _DRAWS)] if samples else None
     return _distribution(joint.mean, joint.covariance, draws)

@@ -121,21 +121,32 @@ class PredictedCurve(NamedTuple):
         return above.plot(energy, mean, **look)[0]
 
 
-def _curves(result: Result) -> Iterator[PredictedCurve]:
+def _curves(result: Result, moments: Array) -> Iterator[PredictedCurve]:
+    """`moments` (2, k) are the means and stds of the pointwise values, and then of the groups."""
     for reaction, each in result.cross_sections.items():
         order = np.argsort(each.energy)
-        yield PredictedCurve(
-            reaction, each.energy[order], each.mean[order], each.std[order], len(order) > 12
-        )
+        mean, std = moments[:, order]
+        yield PredictedCurve(reaction, each.energy[order], mean, std, len(order) > 12)
+        moments = moments[:, len(order) :]
     if groups := result.multigroup:
-        shape, steps = (len(groups.reactions), -1), groups.bounds.repeat(2)[1:-1]
-        moments = (values.reshape(shape).repeat(2, axis=1) for values in (groups.mean, groups.std))
-        for reaction, mean, std in zip(groups.reactions, *moments, strict=True):
+        steps = groups.bounds.repeat(2)[1:-1]
+        parts = np.split(moments.repeat(2, axis=1), len(groups.reactions), axis=1)
+        for reaction, (mean, std) in zip(groups.reactions, parts, strict=True):
             yield PredictedCurve(reaction, steps, mean, std, joined=True)
 
 
+def _answers(entries: Sequence[ReportedResult]) -> Iterator[tuple[str, list[PredictedCurve]]]:
+    """Each result's predictions by its label. One that stands alone gets those under `fit` too."""
+    for label, result, *_ in entries:
+        own = np.hstack([np.empty((2, 0)), *((r.mean, r.std) for r in text.predicted(result)[1])])
+        yield label if len(entries) > 1 else result.treatment, [*_curves(result, own)]
+        if len(entries) == 1 and result.gls_fit_predictions:
+            yield "GLS (fit)", [*_curves(result, np.array(result.gls_fit_predictions))]
+
+
 def prediction_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
-    curves = [(n, curve) for n, entry in enumerate(entries) for curve in _curves(entry.result)]
+    labels, answers = zip(*_answers(entries), strict=True)
+    curves = [(index, curve) for index, answer in enumerate(answers) for curve in answer]
     reactions = list(dict.fromkeys(curve.reaction for _, curve in curves))
     for start in range(0, len(reactions), 3):
         shown = reactions[start : start + 3]
@@ -145,7 +156,9 @@ def prediction_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
         for (above, below), reaction in zip(grid.T, shown, strict=True):
             own = [(index, curve) for index, curve in curves if curve.reaction == reaction]
             for index, curve in own:
-                handles[entries[index].label] = curve.draw(above, below, index, 0.3 / len(entries))
+                handles[labels[index]] = curve.draw(above, below, index, 0.3 / len(labels))
+            if reaction.rpartition(".")[2] == "capture" and above.dataLim.y0 > 0:
+                style.logarithmic_y(above)
             above.set_title(style.short(reaction), loc="left", y=1)
             below.set_ylim(0, 1.1 * below.get_ylim()[1])
             energies = np.concatenate([curve.energy for _, curve in own])
@@ -153,7 +166,7 @@ def prediction_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
         grid[0, 0].set_ylabel("Cross section (b)")
         grid[1, 0].set_ylabel("Uncertainty (%)")
         figure.align_ylabels()
-        if len(entries) > 1:
+        if len(labels) > 1:
             style.legend(figure, handles)
         caption = "Predicted cross sections, with one standard deviation. Steps are group averages."
         name = f"predictions-{start // 3 + 1}" if len(reactions) > 3 else "predictions"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from bmcfit.arrays import Array
 from bmcfit.results.record import FittedExperiment
 from bmcfit.results.report import style
 from bmcfit.results.report.bands import Band
-from bmcfit.results.report.entry import ReportedResult, naming
+from bmcfit.results.report.entry import ReportedResult, naming, stands_out
 from bmcfit.results.report.style import Handle, Plot
 
 MOST_POINTS = 200
@@ -26,6 +27,7 @@ MOST_PANELS = 60
 """Of data, and of residuals. More would take minutes to draw, and nobody would read them."""
 _MOST_KEYS = len(style.COLOURS) * len(style.MARKERS)
 _PANEL_HEIGHT = 1.55
+_SCATTER = "the resonance scatter and the unrecognized scatter, where the fit has them"
 
 
 def _stride(points: Array) -> int:
@@ -40,6 +42,16 @@ class Points(NamedTuple):
     high: Array
     value: Array
     error: Array
+    statistical: Array | None = None
+    """The part of `error` that is stated, if that is not all of it."""
+
+    @classmethod
+    def of(cls, data: FittedExperiment, value: Array, scale: Array | float = 1.0) -> "Points":
+        """With all that scatters the points, times `scale`."""
+        low, high, stated = data.energy_low, data.energy_high, scale * data.uncertainty
+        if data.scatter is None:
+            return cls(low, high, value, stated)
+        return cls(low, high, value, np.hypot(stated, scale * data.scatter), stated)
 
     def merged(self) -> "Points":
         """At most MOST_POINTS, by weighted means of neighbours."""
@@ -49,12 +61,21 @@ class Points(NamedTuple):
         starts, weight = np.arange(0, len(self.value), size), self.error**-2
         total = np.add.reduceat(weight, starts)
         mean = np.add.reduceat(weight * self.value, starts) / total
-        return Points(self.low[starts], np.maximum.reduceat(self.high, starts), mean, total**-0.5)
+        stated = None
+        if self.statistical is not None:
+            stated = np.add.reduceat((weight * self.statistical) ** 2, starts) ** 0.5 / total
+        high = np.maximum.reduceat(self.high, starts)
+        return Points(self.low[starts], high, mean, total**-0.5, stated)
 
     def draw(self, axes: Axes, colour: str, marker: str) -> Line2D:
         """One broken line holds all the bars, which draws far faster than `errorbar`."""
         middle, gap = (self.low + self.high) / 2, np.full_like(self.value, np.nan)
-        below, above = self.value - self.error, self.value + self.error
+        error = self.error
+        if self.statistical is not None:
+            y = np.column_stack([self.value - error, self.value + error, gap]).ravel()
+            axes.plot(middle.repeat(3), y, color=colour, linewidth=1.2, alpha=0.25, zorder=1.8)
+            error = self.statistical
+        below, above = self.value - error, self.value + error
         x = np.column_stack([middle, middle, gap, self.low, self.high, gap]).ravel()
         y = np.column_stack([below, above, gap, self.value, self.value, gap]).ravel()
         axes.plot(x, y, color=colour, linewidth=0.5)
@@ -95,7 +116,7 @@ def _experiments(title: str, entries: Sequence[ReportedResult]) -> dict[str, Fit
     found: dict[str, FittedExperiment] = {}
     for entry in entries:
         for name in entry.panels[title].experiments if title in entry.panels else ():
-            experiment = entry.result.experiments[name]
+            experiment = entry.experiment(name)
             if not np.array_equal(found.setdefault(name, experiment).measured, experiment.measured):
                 found[f"{name} ({entry.label})"] = experiment
     return found
@@ -124,6 +145,8 @@ def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
                 step = _stride(experiment.energy)
                 x, y = experiment.energy[::step], experiment.calculated[::step]
                 axes.plot(x, y, "_-", color=style.colour(index), linewidth=0.7)
+        if divisor is None and _is_logarithmic(experiments.values()):
+            style.logarithmic_y(axes)
         _draw_prior(axes, first, divisor)
     unit = next(iter(experiments.values())).unit
     quantity = title.removesuffix(f" ({next(iter(experiments))})")
@@ -141,10 +164,17 @@ def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
     return Plot(f"data-{title}", figure, caption)
 
 
+def _is_logarithmic(experiments: Iterable[FittedExperiment]) -> bool:
+    """Capture falls steeply with energy. A point that is not positive would be lost."""
+    return all(each.observable == "capture" and (each.measured > 0).all() for each in experiments)
+
+
 def _caption(
     title: str, band: Band | None, experiments: Sequence[FittedExperiment], is_split: bool
 ) -> str:
     caption = f"Measured {title}, as given, with their statistical uncertainties."
+    if any(each.scatter is not None for each in experiments):
+        caption += f" The pale bars add {_SCATTER}."
     if band and band.prior is not None:
         caption += " The bands hold 68% of the prior and of the posterior, before any experiment's"
         caption += " normalisation or background."
@@ -186,8 +216,8 @@ def _draw_experiment(
 ) -> Line2D:
     colour, marker = style.colour(index), style.MARKERS[index % len(style.MARKERS)]
     low, high = data.energy_low, data.energy_high
-    error = data.uncertainty * (1 if divisor is None else 100 / _average(divisor, low, high))
-    points = Points(low, high, _relative(data.measured, low, high, divisor), error)
+    scale = 1.0 if divisor is None else 100 / _average(divisor, low, high)
+    points = Points.of(data, _relative(data.measured, low, high, divisor), scale)
     if data.excluded is not None:
         low, high, value = data.excluded[:: _stride(data.excluded)].T
         axes.plot((low + high) / 2, _relative(value, low, high, divisor), "x", color=colour)
@@ -234,16 +264,26 @@ def _draw_prior(axes: Axes, band: Band | None, divisor: Band | None) -> None:
     bottom, top = axes.get_ylim()
     levels = _relative(band.prior, band.energy_low, band.energy_high, divisor)
     _fill(axes, band, levels, style.GREY, 1, 0.5)
-    room, (lowest, highest) = (top - bottom) / 4, axes.get_ylim()
-    axes.set_ylim(max(lowest, bottom - room), min(highest, top + room))
+    lowest, highest = axes.get_ylim()
+    if axes.get_yscale() == "log":
+        factor = (top / bottom) ** 0.125
+        axes.set_ylim(max(lowest, bottom / factor), min(highest, top * factor))
+    else:
+        room = (top - bottom) / 4
+        axes.set_ylim(max(lowest, bottom - room), min(highest, top + room))
 
 
 def residual_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot | str]:
     found = {name: each for entry in entries for name, each in entry.result.experiments.items()}
     names = list(found)
     if len(names) > MOST_PANELS:
-        yield f"<p>These are the {MOST_PANELS} experiments with the largest χ²/n, worst first.</p>"
-        names = nlargest(MOST_PANELS, found, lambda n: found[n].chi2 / len(found[n].measured))
+        yield (
+            f"<p>These are {MOST_PANELS} of the experiments: first those that stand out from the "
+            "rest, and then those with the largest χ²/n.</p>"
+        )
+        far = {n for e in entries for n in compress(e.result.experiments, stands_out(e.result))}
+        misfit = {name: each.chi2 / len(each.measured) for name, each in found.items()}
+        names = nlargest(MOST_PANELS, found, lambda name: (name in far, misfit[name]))
     for start in range(0, len(names), PANELS_PER_FIGURE):
         shown = names[start : start + PANELS_PER_FIGURE]
         columns = 1 if len(shown) == 1 else 2 if len(shown) in (2, 4) else 3
@@ -265,18 +305,23 @@ def residual_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot | str]:
             "bands are ±1 and ±2. A marginalised or fixed normalisation stays at its prior mean, "
             "so it can leave a whole experiment to one side."
         )
-        drawn = [data for e in entries for n, data in e.result.experiments.items() if n in shown]
+        drawn = [e.experiment(n) for e in entries for n in shown if n in e.result.experiments]
+        if any(each.scatter is not None for each in drawn):
+            caption += f" Here the uncertainty includes {_SCATTER}."
+        if any(e.result.unrecognized or e.result.defect for e in entries):
+            caption += " An unrecognized normalisation or shape is left in the residuals, and a "
+            caption += "defect is not. χ² allows for both, so it is not the sum of their squares."
         page = f"-{start // PANELS_PER_FIGURE + 1}" if len(names) > PANELS_PER_FIGURE else ""
         yield Plot(f"residuals{page}", figure, caption + _note_on_merging(drawn))
 
 
 def _draw_residuals(axes: Axes, name: str, entries: Sequence[ReportedResult]) -> None:
-    results = dict(enumerate(entry.result.experiments for entry in entries))
-    found = {index: each[name] for index, each in results.items() if name in each}
+    found = {n: e.experiment(name) for n, e in enumerate(entries) if name in e.result.experiments}
     reach = 3.0
     for index, data in found.items():
         place = _placed(data).energy
-        points = Points(place, place, data.measured - data.calculated, data.uncertainty).merged()
+        points = Points.of(data, data.measured - data.calculated)
+        points = points._replace(low=place, high=place).merged()
         residuals = points.value / points.error
         size = 2.5 if len(residuals) <= 60 else 1.5
         axes.plot((points.low + points.high) / 2, residuals, **style.dot(index, size))
@@ -289,5 +334,5 @@ def _draw_residuals(axes: Axes, name: str, entries: Sequence[ReportedResult]) ->
     first = next(iter(found.values()))
     _x_axis(axes, list(found.values()))
     axes.minorticks_off()
-    fit = f"   χ²/n = {first.chi2:.1f}/{len(first.energy)}" if len(entries) == 1 else ""
+    fit = f"   χ²/n = {first.chi2:z.1f}/{len(first.energy)}" if len(entries) == 1 else ""
     axes.set_title(style.short(name, 16 if fit else 30) + fit, loc="left", y=1)

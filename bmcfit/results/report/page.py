@@ -8,10 +8,18 @@ from itertools import chain
 from typing import NamedTuple
 
 from bmcfit.results import text
-from bmcfit.results.report import corner, covariance_figures, data_figures, parameter_figures, style
+from bmcfit.results.record import Nuisance, Result
+from bmcfit.results.report import (
+    corner,
+    covariance_figures,
+    data_figures,
+    disagreement_figures,
+    parameter_figures,
+    style,
+)
 from bmcfit.results.report.entry import ReportedResult, naming, parameter_labels
 from bmcfit.results.report.style import Plot
-from bmcfit.results.summary import METHODS, TREATMENTS, summarise
+from bmcfit.results.summary import METHODS, TREATMENTS, summarise, unstated_tables
 
 _HEAD = f"""<!DOCTYPE html>
 <html lang="en">
@@ -90,6 +98,11 @@ def _sections(
             corner.corner_plot(entries, names),
         ],
         "Data": data_figures.data_plots(entries),
+        "Who disagrees": chain(
+            disagreement_figures.experiment_plots(entries),
+            disagreement_figures.defect_plots(entries),
+            _disagreement_tables(entries),
+        ),
         "Residuals": chain([_misfit_table(entries)], data_figures.residual_plots(entries)),
         "Predictions": covariance_figures.prediction_plots(entries),
         "Correlations": covariance_figures.correlation_plots(entries),
@@ -169,8 +182,55 @@ def _parameter_table(entry: ReportedResult, count: int) -> str:
         both = [f"{show(each.mean[i])} ± {show(each.std[i])}" for each in (prior, posterior)]
         interval = " to ".join(map(show, posterior.quantiles[i, ::4]))
         rows.append([label, *both, text.percent(std, mean), interval])
+    if entry.result.treatment == "fit":
+        rows += _fitted_nuisance(entry.result.nuisance)
     first = entry.label if count > 1 else "parameter"
     return _table([first, "prior", "posterior", "relative", "95% interval"], rows)
+
+
+def _fitted_nuisance(nuisance: Nuisance) -> Iterator[list[str]]:
+    """A result holds no quantiles of these."""
+    for i, label in enumerate(text.with_units(nuisance.names, nuisance.units)):
+        mean, std = nuisance.mean[i], nuisance.std[i]
+        show = text.formatter(mean, std)
+        prior = f"{show(nuisance.prior_mean[i])} ± {show(nuisance.prior_std[i])}"
+        relative = text.percent(std, mean) if nuisance.prior_mean[i] else ""
+        yield [label, prior, f"{show(mean)} ± {show(std)}", relative, ""]
+
+
+def _disagreement_tables(entries: Sequence[ReportedResult]) -> Iterator[str]:
+    for label, result, *_ in entries:
+        tables = [_table(*table) for table in unstated_tables(result)]
+        if columns := _agreement_columns(result):
+            rows = zip(result.experiments, *columns.values(), strict=True)
+            tables.insert(0, _table(["experiment", *columns], rows))
+        if tables and len(entries) > 1:
+            yield f"<h3>{escape(label)}</h3>"
+        yield from tables
+
+
+def _agreement_columns(result: Result) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    if found := result.validation:
+        offsets = map(text.offset, found.offset, found.offset_std)
+        columns["offset from the rest"] = [" ± ".join(filter(None, pair)) for pair in offsets]
+        columns["level"] = [f"{level:+z.1f}" for level in found.level]
+        columns["p of the set"] = [f"{p:.2g}" for p in found.p_value]
+    if (budget := result.budget) and result.experiments:
+        columns["weight"] = [f"{weight:z.2f}" for weight in budget.weight]
+        if budget.without is not None:
+            largest = abs(budget.without).argmax(axis=0)
+            shifts = (budget.without[row, column] for column, row in enumerate(largest))
+            columns["largest shift without it"] = [f"{shift:+z.2f} std" for shift in shifts]
+            columns["of"] = [budget.quantities[row] for row in largest]
+    return columns
+
+
+def _evidence(result: Result) -> str:
+    if "log_evidence" not in result.diagnostics:
+        return ""
+    value, error = (result.diagnostics[key] for key in ("log_evidence", "log_evidence_error"))
+    return f"{value:.2f} ± {error:.2f}" if error else f"{value:.2f}"
 
 
 def _misfit_table(entries: Sequence[ReportedResult]) -> str:
@@ -179,10 +239,12 @@ def _misfit_table(entries: Sequence[ReportedResult]) -> str:
     rows.append(["all, with nothing marginalised", ""])
     for result in (entry.result for entry in entries):
         found = (result.experiments.get(name) for name in experiments)
-        cells = [f"{each.chi2:.1f} / {len(each.measured):,}" if each else "" for each in found]
+        cells = [f"{each.chi2:z.1f} / {len(each.measured):,}" if each else "" for each in found]
         misfit = result.misfit
         cells.append(f"{misfit.chi2:.1f} / {misfit.points:,} (p = {misfit.p_value:.2g})")
         rows = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
+    if any(evidence := [_evidence(entry.result) for entry in entries]):
+        rows.append(["log evidence", "", *evidence])
     columns = [naming("χ² / points", entry, entries) for entry in entries]
     return _table(["experiment", "observable", *columns], rows)
 
@@ -195,7 +257,8 @@ def _diagnostics(entries: Sequence[ReportedResult]) -> str:
 
     results = [entry.result for entry in entries]
     rows = [["converged", *("yes" if result.converged else "NO" for result in results)]]
-    for key in dict.fromkeys(key for result in results for key in result.diagnostics):
+    keys = (key for r in results for key in r.diagnostics if not key.startswith("log_evidence"))
+    for key in dict.fromkeys(keys):
         rows.append([key.replace("_", " "), *(cell(r.diagnostics.get(key, "")) for r in results)])
     return _table(["", *(entry.label for entry in entries)], rows)
 

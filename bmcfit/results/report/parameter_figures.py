@@ -18,9 +18,10 @@ MOST_ROWS = 50
 _NAMED_SOURCES = 4
 _DATA_SHADES = ("#08519C", "#3182BD", "#6BAED6", "#9ECAE1", "#DEEBF7")
 _NUISANCE_SHADES = ("#A63603", "#E6550D", "#FD8D3C", "#FDAE6B", "#FEE6CE")
+_UNRECOGNIZED_SHADES = ("#006D2C", "#31A354", "#74C476", "#A1D99B", "#E5F5E0")
 
 
-def _figure(rows: int, layers: int = 1) -> Figure:
+def figure_of_rows(rows: int, layers: int = 1) -> Figure:
     return Figure((style.WIDE, 0.75 + rows * max(0.17, 0.08 * layers, 0.6 / rows)))
 
 
@@ -41,7 +42,7 @@ def pull_plot(entries: Sequence[ReportedResult]) -> Plot:
         for name, *moments in zip(result.parameters.names, *result.prior[:2], strict=True):
             priors.setdefault(name, tuple(moments))
     names = list(priors)[:MOST_ROWS]
-    figure = _figure(len(names), len(entries))
+    figure = figure_of_rows(len(names), len(entries))
     axes = figure.subplots()
     handles: dict[str, Handle] = {"prior, ±1 std": Patch(color=style.GREY)}
     axes.axvspan(-1, 1, color=style.GREY, linewidth=0)
@@ -69,7 +70,7 @@ def budget_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
         if (budget := entry.result.budget) is None:
             continue
         quantities = budget.quantities[:MOST_ROWS]
-        figure = _figure(len(quantities))
+        figure = figure_of_rows(len(quantities))
         axes = figure.subplots()
         right, left = np.zeros((2, len(quantities)))
         handles: dict[str, Handle] = {}
@@ -88,6 +89,9 @@ def budget_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
         caption = naming("Where each variance", entry, entries, " in ")
         caption += " comes from: the statistical uncertainties of the data "
         caption += "(blue), the nuisance parameters (orange) and the parameters' priors (grey)."
+        if budget.unrecognized is not None:
+            caption += " Green is for unrecognized normalisations and shapes, while an unrecognized"
+            caption += " scatter counts with its data."
         caption += " The remainder is what no linear effect explains, Monte Carlo noise included."
         name = naming("budget", entry, entries, "-")
         yield Plot(name, figure, caption + _note_on_rows(len(budget.quantities)))
@@ -104,15 +108,22 @@ def _bars(axes: Axes, start: Array, end: Array, colour: str) -> None:
 def _sources(result: Result) -> Iterator[tuple[str, Array, str]]:
     """The largest sources of each kind by name, and the rest of that kind together."""
     assert result.budget is not None
-    budget = result.budget
+    budget, unstated = result.budget, [f"{name} unrecognized" for name in result.experiments]
     for names, shares, shades, others in (
         ([f"{n} data" for n in result.experiments], budget.experiments, _DATA_SHADES, "other data"),
         (result.nuisance.names, budget.nuisance, _NUISANCE_SHADES, "other nuisance"),
+        (unstated, budget.unrecognized, _UNRECOGNIZED_SHADES, "other unrecognized"),
     ):
+        if shares is None:
+            continue
         order = np.argsort(-np.abs(shares).sum(axis=0), kind="stable")
         for index, shade in zip(order[:_NAMED_SOURCES], shades, strict=False):
             yield names[index], shares[:, index], shade
         yield others, shares[:, order[_NAMED_SOURCES:]].sum(axis=1), shades[-1]
+    if budget.scatter is not None:
+        yield "resonance scatter", budget.scatter, "#CC79A7"
+    if budget.defect is not None:
+        yield "defect", budget.defect, "#6A51A3"
     yield "priors", budget.prior, "#BBBBBB"
     yield "remainder", budget.remainder, "#555555"
 
@@ -127,7 +138,7 @@ def convergence_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
         return
     every = list(parameter_labels([entry for _, entry, _ in sampled]))
     names = every[:MOST_ROWS]
-    figure = _figure(len(names), len(sampled))
+    figure = figure_of_rows(len(names), len(sampled))
     means, widths = figure.subplots(1, 2)
     handles: dict[str, Handle] = {}
     for (index, entry, replicates), offset in zip(

@@ -152,6 +152,17 @@ def energy_axis(axes: Axes, low: float, high: float, label: str = "Energy") -> N
     axes.set_xlabel(f"{label} ({unit})")
 
 
+def logarithmic_y(axes: Axes) -> None:
+    """Make the y axis logarithmic, with plain numbers. Its data must have been drawn."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    subs = (1,) if high > 300 * low else (1, 2, 5) if high > 20 * low else (1, 2, 3, 5, 7)
+    even = MaxNLocator(6, steps=[1, 2, 5, 10])
+    axes.yaxis.set_major_locator(LogLocator(subs=subs) if high > 4 * low else even)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
 def name_rows(axes: Axes, names: Sequence[str], length: int = 28) -> None:
     """Label rows 0, 1, ... from the top down."""
     axes.set_yticks(range(len(names)), [short(name, length) for name in names])

@@ -77,7 +77,9 @@ def left_out(validation: Validation, index: int) -> dict[str, float]:
 
 
 def trends(validation: Validation | None) -> dict[str, float]:
-    return pick(validation, "trend_chi2", "trend_dof", "trend_p_value") if validation else {}
+    """The tests of all the experiments together."""
+    fields = (f"{test}_{key}" for test in ("levels", "trend") for key in ("chi2", "dof", "p_value"))
+    return pick(validation, *fields) if validation else {}
 
 
 def _defect(defect: FittedDefect) -> dict[str, Any]:

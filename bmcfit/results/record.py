@@ -152,8 +152,12 @@ class Validation(NamedTuple):
     chi2: Array
     p_value: Array
     """Of the whole set."""
+    levels_chi2: float
+    """Of all the experiments' levels together."""
+    levels_dof: int
+    levels_p_value: float
     trend_chi2: float
-    """Of all the experiments' levels and slopes in ln E together."""
+    """Of all their levels and slopes in ln E together."""
     trend_dof: int
     trend_p_value: float
 

@@ -39,12 +39,13 @@ def size_prior():
         density = stats.chi2.pdf(squares, dof) * squares
         return density / density.sum(1, keepdims=True)
 
-    return 0.9 * part(TYPICAL, 12) + 0.1 * part(np.hypot(2 * TYPICAL, 0.03), 1)
+    return 0.95 * part(TYPICAL, 12) + 0.05 * part(np.hypot(2 * TYPICAL, 0.06), 1)
 
 
 def joint(values, uncertainty):
     """p(y, mean, s) on the grids, (MEANS, TYPICAL)."""
-    density = stats.norm.pdf(MEANS, 0, PRIOR_STD)[:, None] * (MEANS[1] - MEANS[0]) / len(TYPICAL)
+    density = stats.norm.pdf(MEANS, 0, PRIOR_STD)[:, None] * (MEANS[1] - MEANS[0])
+    density = density * TYPICAL**0.25 / np.sum(TYPICAL**0.25)
     for y in values:
         density = density * (
             stats.norm.pdf(y, MEANS[:, None], np.hypot(uncertainty, SIZES)) @ size_prior().T

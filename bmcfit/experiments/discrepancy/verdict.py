@@ -95,13 +95,14 @@ def _of_experiments(design: Design, analysis: Analysis) -> list[str]:
 
 
 def _of_trends(analysis: Analysis) -> list[str]:
+    """The levels are also tested alone, since slopes that agree would dilute their misfit."""
     found = analysis.agreement
-    if not found.trend_p_value < REFUTED:
-        return []
-    return [
-        f"the experiments' levels and slopes have a chi-square of {found.trend_chi2:.1f} for "
-        f"{found.trend_dof} ({_p(found.trend_p_value)})"
-    ]
+    p_value, chi2, dof, what = min(
+        (found.levels_p_value, found.levels_chi2, found.levels_dof, "levels"),
+        (found.trend_p_value, found.trend_chi2, found.trend_dof, "levels and slopes"),
+    )
+    finding = f"the experiments' {what} have a chi-square of {chi2:.1f} for {dof} ({_p(p_value)})"
+    return [finding] if p_value < REFUTED else []
 
 
 def _blunders(design: Design, analysis: Analysis) -> tuple[str, ...]:

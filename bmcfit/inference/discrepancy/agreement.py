@@ -33,14 +33,21 @@ class Agreement(NamedTuple):
     chi2: Array
     """Of all its points, about what the rest predict."""
     p_value: Array
+    levels_chi2: float
+    """Of all experiments' levels together."""
+    levels_dof: int
     trend_chi2: float
-    """Of all experiments' levels and slopes together."""
+    """Of all their levels and slopes together."""
     trend_dof: int
 
     @property
     def level(self) -> Array:
         """The offset in its standard deviations."""
         return relative(self.offset, self.offset_std)
+
+    @property
+    def levels_p_value(self) -> float:
+        return chi2_survival(self.levels_chi2, self.levels_dof)
 
     @property
     def trend_p_value(self) -> float:
@@ -65,10 +72,19 @@ def agreement(fit: LinearFit, sizes: Sizes, trends: Sequence[IntArray]) -> Agree
         _mean_survival(*each)
         for each in zip(_with_learned_sizes(fit, sizes, chi2), points, strict=True)
     ]
-    ridge = np.diag(_ROUNDING * own + TINY)
-    trend_chi2 = float(score @ np.linalg.solve(information + ridge, score))
-    rank = sum(_rank(fit.equations.gram[np.ix_(each, each)]) for each in trends)
-    return Agreement(offset, offset_std, level_p_value, chi2, np.array(p_value), trend_chi2, rank)
+    information += np.diag(_ROUNDING * own + TINY)
+    levels = information[np.ix_(firsts, firsts)]
+    return Agreement(
+        offset=offset,
+        offset_std=offset_std,
+        level_p_value=level_p_value,
+        chi2=chi2,
+        p_value=np.array(p_value),
+        levels_chi2=float(score[firsts] @ np.linalg.solve(levels, score[firsts])),
+        levels_dof=int(np.count_nonzero(precision)),
+        trend_chi2=float(score @ np.linalg.solve(information, score)),
+        trend_dof=sum(_rank(fit.equations.gram[np.ix_(each, each)]) for each in trends),
+    )
 
 
 def _rank(gram: Array) -> int:

@@ -1,7 +1,7 @@
 """The prior on the size τ of an effect, and the nodes on which it is integrated.
 
 The effects of one kind in different experiments form a *pool*, with a typical size s that is
-log-uniform. Nine in ten of them have a size close to s. The others are outliers, whose sizes have
+nearly log-uniform. Most of them have a size close to s. The others are outliers, whose sizes have
 so long a tail that one of them does not widen the rest. In both parts (scale/τ)² ~ χ²_ν/ν, which
 makes the effect itself follow Student's t.
 """
@@ -9,15 +9,16 @@ makes the effect itself follow Student's t.
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
-from bmcfit.inference.special import log_sum_exp
+from bmcfit.inference.special import log_sum_exp, softmax
 
 # Conventions, whose coverage scripts/check_calibration.py measures.
 TYPICAL_RANGE = (0.001, 0.1)
-"""Of the log-uniform prior on s."""
+_TYPICAL_POWER = 0.25
+"""The density of ln s goes as s to this power. At 0, the errors of eight sets were 14% too small."""
 LONE_RANGE = (0.001, 0.2)
 """Of the log-uniform prior on the size of an effect that is in no pool."""
-_CORE_DOF, _OUTLIER_DOF, _OUTLIER_SHARE = 12, 1, 0.1
-_OUTLIER_FACTOR, _LEAST_OUTLIER = 2.0, 0.03  # an outlier's scale is these, in quadrature
+_CORE_DOF, _OUTLIER_DOF, _OUTLIER_SHARE = 12, 1, 0.05
+_OUTLIER_FACTOR, _LEAST_OUTLIER = 2.0, 0.06  # an outlier's scale is these, in quadrature
 _SIZE_RANGE = (1e-4, 1.0)
 # Derived: the trapezoidal rule's steps in ln τ are then about as wide as the core, 1/√(2ν).
 _TYPICAL_NODES, _SIZE_NODES = 15, 41
@@ -33,6 +34,11 @@ def log_uniform(nodes: Array) -> Array:
     weights[..., 1:] += halves
     weights[..., :-1] += halves
     return np.asarray(np.log(weights / weights.sum(-1, keepdims=True)))
+
+
+def typical_prior() -> Array:
+    """(S,) ln P(s), at each of TYPICAL_SIZES."""
+    return np.log(softmax(log_uniform(TYPICAL_SIZES) + _TYPICAL_POWER * np.log(TYPICAL_SIZES)))
 
 
 def nodes_near(sizes: Array, axes: IntArray) -> Array:

@@ -27,6 +27,7 @@ from bmcfit.inference.discrepancy.size_prior import (
     log_uniform,
     nodes_near,
     pooled_prior,
+    typical_prior,
 )
 from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import TINY, log_sum_exp, softmax
@@ -162,7 +163,7 @@ def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array | None) -
         cavity = sizes.cavity(fit, members)
     if is_pooled:
         nodes = nodes_near(sizes.values[members], np.bincount(cavity.owner))
-        log_hyperprior, log_prior = log_uniform(TYPICAL_SIZES), pooled_prior(nodes)
+        log_hyperprior, log_prior = typical_prior(), pooled_prior(nodes)
     else:
         nodes = LONE_SIZES[None]
         log_hyperprior, log_prior = np.zeros(1), log_uniform(nodes)[None]

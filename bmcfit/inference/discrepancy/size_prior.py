@@ -14,7 +14,7 @@ from bmcfit.inference.special import log_sum_exp, softmax
 # Conventions, whose coverage scripts/check_calibration.py measures.
 TYPICAL_RANGE = (0.001, 0.1)
 _TYPICAL_POWER = 0.25
-"""The density of ln s goes as s to this power. At 0, the errors of eight sets were 14% too small."""
+"""The density of ln s goes as s to this power. At 0, eight sets gave errors 14% too small."""
 LONE_RANGE = (0.001, 0.2)
 """Of the log-uniform prior on the size of an effect that is in no pool."""
 _CORE_DOF, _OUTLIER_DOF, _OUTLIER_SHARE = 12, 1, 0.05

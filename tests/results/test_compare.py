@@ -188,6 +188,13 @@ def test_a_fit_that_lies_out_of_bounds_does_not_spoil_the_answer(gls):
     assert compare(beside, beside, Tolerances(exact=True)).agree
 
 
+def test_an_uncertainty_that_follows_the_fit_is_not_given_as_a_cause(deck):
+    extra = {"experiments.uttley.extra_uncertainty": "1%"}
+    a, b = run(deck, "gls", **extra), run(deck, "gls", **extra, **{"model.defect": "5%"})
+    assert (a.experiments["uttley"].uncertainty != b.experiments["uttley"].uncertainty).any()
+    assert compare(a, b, Tolerances()).changes == ("model.defect: (none) -> 5%",)
+
+
 def test_the_command_lists_the_largest_differences_and_their_causes(tmp_path):
     deck = write_deck(tmp_path)
     a, b, table = tmp_path / "a.h5", tmp_path / "b.h5", tmp_path / "total.csv"

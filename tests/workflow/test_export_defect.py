@@ -53,7 +53,8 @@ def fits(tmp_path_factory):
 def test_njoy_gives_back_the_groups(fits, variant, in_template, tmp_path):
     """On groups that are unrelated to the file's grids."""
     options = ["--template", write_template(tmp_path / "template")] if in_template else []
-    export(fits[variant], tmp_path / "o", *options)
+    said = export(fits[variant], tmp_path / "o", *options).stdout
+    assert int(re.search(r"on (\d+) intervals", said)[1]) <= 197  # CHECKR's limit
     bounds = [2.1e4, 2.7e4, 3.6e4, 5.3e4, 7.1e4, 9.7e4, 1.43e5]
     energies = np.geomspace(bounds[0], bounds[-1], 23)
     expected = predicted(fits[variant], tmp_path, REACTIONS, bounds, energies)
@@ -86,6 +87,20 @@ def test_random_files_have_the_spread_of_the_result(fits, variant, tmp_path):
     products = deviations[:, :, None] * deviations[:, None]
     for found, true in ((deviations, 0), (products, expected.cross_sections_covariance)):
         assert (np.abs(found.mean(0) - true) <= 4 * found.std(0) / np.sqrt(count)).all()
+
+
+def test_random_files_of_gls_follow_the_parameters_to_first_order(tmp_path):
+    """With one free parameter and a tiny defect, capture is then a straight line in it."""
+    fixed = (f"parameters.{name}={CASES['U-238'][1][name]}" for name in ("S0", "S1", "S2", "Rinf0"))
+    loose = "experiments.capture.uncertainty=50%"
+    export(
+        fit(tmp_path, "U-238", "model.defect=1e-6", loose, *fixed), tmp_path / "r", "--random", 8
+    )
+    files = list((tmp_path / "r").iterdir())
+    widths = [float(re.findall(r" Gg0 = (\S+)", path.read_text())[-1]) for path in files]
+    capture = [np.interp(3e4, *curves(path)[102]) for path in files]
+    assert np.ptp(capture) > 0.1 * np.mean(capture)
+    np.testing.assert_allclose(np.polyval(np.polyfit(widths, capture, 1), widths), capture, 2e-5)
 
 
 def test_random_cross_sections_are_never_negative_and_still_sum(tmp_path):

@@ -13,13 +13,19 @@ _SHOWN_CHARACTERS = 60
 
 
 def changes(a: Result, b: Result) -> Iterator[str]:
+    of_deck: list[str] = []
     if a.deck != b.deck:
         first, second = (document.parse(result.deck, "/deck").resolved() for result in (a, b))
-        yield from _deck_changes(first, second, "")
+        of_deck += _deck_changes(first, second, "")
+    yield from of_deck
+    same_reading = a.inputs == b.inputs and a.bmcfit_version == b.bmcfit_version
     for name, content in a.inputs.items():
         if b.inputs.get(name, content) != content:
             yield f"file {name}: its contents changed"
     for name, experiment in a.experiments.items():
+        # An uncertainty that is relative to the best fit moves with the answer, and is no cause.
+        if same_reading and not any(line.startswith(f"experiments.{name}") for line in of_deck):
+            continue
         if name in b.experiments and (change := _data_change(experiment, b.experiments[name])):
             yield f"data of {name}: {change}"
     if a.bmcfit_version != b.bmcfit_version:

@@ -41,7 +41,7 @@ class Evaluation:
         nucleus = subject.inputs.nucleus
         self.subject, self.span, self.spread = subject, span, Spread(result, design, nucleus.name)
         defect = self.spread.defect
-        self._length = defect.length if defect else np.inf
+        self._step = defect.length / grids.NODES_PER_LENGTH if defect else np.inf
         self.raised = 0
         """How many of the random tapes so far had a negative cross section raised to zero."""
         self.design, self._material = design, material.copy()
@@ -58,7 +58,7 @@ class Evaluation:
         self.nodes = grids.nodes(span, self.reactions.starts.values())
         self._to_endf = ToEndf(subject.inputs, self.nodes)
         self._check(self._at_mean(self.nodes))
-        start = grids.nodes(span, self.reactions.breaks, self._length / grids.NODES_PER_LENGTH)
+        start = grids.nodes(span, self.reactions.breaks, self._step)
         self.energies = grids.linear_grid(start, self._at_mean)
 
     def mean(self, energies: Array) -> Array:
@@ -87,8 +87,8 @@ class Evaluation:
         breaks, groups = list(self.reactions.starts.values()), self.design.request.groups
         if groups is not None and len(groups.bounds) <= grids.MOST_INTERVALS / 2:
             breaks += rounded(groups.bounds).tolist()
-        start = grids.nodes(self.span, breaks, self._length / grids.INTERVALS_PER_LENGTH)
-        bounds = grids.covariance_grid(start, self._linear_factor)
+        step = max(self._step, np.log(self.span.high / self.span.low) / grids.MOST_INTERVALS)
+        bounds = grids.covariance_grid(grids.nodes(self.span, breaks, step), self._linear_factor)
         middles = (bounds[1:] + bounds[:-1]) / 2
         lumped = {mt for parts in covariances.lumps(material).values() for mt in parts}
         rows = zip(self.reactions.numbers, self._factor(middles), strict=True)
@@ -178,8 +178,7 @@ class Evaluation:
         The ratio is near 1 and varies slowly, so that it can be interpolated.
         """
         above_thresholds = np.outer([*self.reactions.starts.values()], _ABOVE_THRESHOLD)
-        step = self._length / grids.INTERVALS_PER_LENGTH
-        few = grids.nodes(self.span, self.reactions.starts.values(), step)
+        few = grids.nodes(self.span, self.reactions.starts.values(), self._step)
         few = np.union1d(few, above_thresholds.clip(*self.span))
         mean, _ = self.spread.propagate(self.reactions.at(few), _SAMPLES_FOR_MEAN)
         return few, relative(mean, self._at_mean(few))

@@ -17,15 +17,18 @@ SMALLEST_CROSS_SECTION = 1e-5
 COVARIANCE_CHANGE = 0.04
 """How much a reaction's relative uncertainty may change or turn across an interval of MF33."""
 MOST_INTERVALS = 120
+_MOST_BOUNDS = 198
+"""CHECKR takes 200 energies in a matrix, and two more reach to the ends of the tape."""
 _NARROWEST_INTERVAL = 1.004
 NARROWEST_PANEL = 1 + 2e-5
 """Of MF3: halves are ten last digits wide or more. RECONR moves a threshold up by a few of these,
 and stops if it has to push more than ten points along."""
 _NODE_RATIO = 1.2
 """RECONR adds nodes of its own between two that are more than a factor 1.26 apart."""
-NODES_PER_LENGTH, INTERVALS_PER_LENGTH = 4, 2
+NODES_PER_LENGTH = 4
 """The fewest in MF3 and MF33 for each correlation length of a defect. Halving an interval tests
-only its middle or its ends, and would miss a wiggle between those."""
+only its middle or its ends, and would miss a wiggle between those. With 4, ERRORR is within 0.7%
+on narrow groups of U-238 at a length of 0.1."""
 
 
 def nodes(span: Span, breaks: Iterable[float], step: float = math.inf) -> Array:
@@ -75,7 +78,8 @@ def covariance_grid(start: Array, relative_factor: Callable[[Array], Array]) -> 
         return np.asarray(change.any(axis=0) & (high > _NARROWEST_INTERVAL * low))
 
     allowed = COVARIANCE_CHANGE
-    while len(grid := _bisect(start, too_wide)) > max(MOST_INTERVALS + 1, 2 * len(start)):
+    most = max(MOST_INTERVALS + 1, min(2 * len(start), _MOST_BOUNDS), len(start) + 10)
+    while len(grid := _bisect(start, too_wide)) > most:
         allowed *= 1.25
     return grid
 

@@ -130,7 +130,7 @@ def _shifts(result: Result, shown: IntArray, names: Sequence[str]) -> Iterator[P
     figure.colorbar(mesh, cax=axes.inset_axes((1.02, 0, 0.15 / width, 1)), label="Shift (std)")
     caption = (
         "How far each quantity would move without each experiment, to first order and in the "
-        "standard deviations of the whole fit."
+        "standard deviations of the whole fit. Any sizes that were learned are held."
     )
     if len(columns) < len(budget.quantities):
         caption += f" These are the {len(columns)} quantities that move most."

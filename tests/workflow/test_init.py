@@ -10,8 +10,7 @@ from exfor_entries import TOTAL, entry, subentry
 from reference_cases import physics_reference
 
 import bmcfit
-from bmcfit.experiments.data.measurement import Measurement
-from bmcfit.workflow.starter.scatter import excess_scatter
+from bmcfit.experiments import reader
 from bmcfit.workflow.study import open_study
 
 EXAMPLES = [path.stem for path in (ROOT / "decks").glob("*.yaml")]
@@ -206,17 +205,48 @@ def test_a_range_beyond_the_last_level_is_warned_of(tmp_path):
     assert "no level above 148.38 keV" in command("init", *options, "400keV").stderr
 
 
-def test_scatter_is_found_only_where_there_is_some():
-    energies, rng = np.geomspace(1e4, 1e5, 400), np.random.default_rng(0)
-    smooth = 50 / np.sqrt(energies)
+def test_a_deck_with_no_experiments_has_all_three_terms_and_runs(tmp_path):
+    command("init", "--endf", write_template(tmp_path / "tape"))
+    deck = yaml.safe_load((tmp_path / "u238.yaml").read_text())
+    assert (deck["model"]["resonance_scatter"], deck["model"]["defect"]) == (True, "auto")
+    assert (deck["unrecognized"], deck["experiments"]) == ("auto", {})
+    command("run", "u238.yaml", "--method", "gls")
+    assert "capture" in bmcfit.load("u238.h5").defect.reactions
 
-    def found(noise):
-        values = smooth * rng.normal(1, noise, len(smooth))
-        values[7] = -0.01  # A point below zero does not hide the scatter of the rest.
-        return excess_scatter(Measurement(energies, energies, values, 0.01 * smooth))
 
-    assert found(0.01) == 0
-    assert found(np.hypot(0.01, 0.03)) == pytest.approx(0.03, rel=3 * np.sqrt(1 / 400))
+@pytest.mark.parametrize(
+    ("columns", "energies", "assumed", "width"),
+    [
+        # The points above the range have no say in the spacing.
+        (["EN"], [[e] for e in (30, 30.5, 31, 200, 300, 400, 500)], ["500 eV"], 500),
+        (["EN"], [[30], [60]], ["5%"], 1500),
+        (["EN", "EN-RSL-FW"], [[30, 2], [60, 3]], [], 2000),
+        (["EN-MIN", "EN-MAX"], [[30, 34], [60, 70]], [], 4000),
+    ],
+)
+def test_only_points_that_have_no_width_are_given_one(columns, energies, assumed, width, tmp_path):
+    rows = [[*energy, 13.6 * (30 / energy[0]) ** 0.1, 0.3] for energy in energies]
+    data = [*columns, "DATA", "ERR-S"], [*["KEV"] * len(columns), "B", "B"], rows
+    (tmp_path / "entry").write_text(entry(subentry(2, [f"REACTION   {TOTAL}"], data)))
+    report = command("init", "--endf", write_template(tmp_path / "tape"), "--exfor", "entry")
+    text = (tmp_path / "u238.yaml").read_text()
+    assert re.findall(r"energy_width: (.*?) +# ASSUMED", text) == assumed
+    assert re.findall(r"energy_width: (.*?) \(", report.stdout) == assumed
+    points = open_study(tmp_path / "u238.yaml").design.experiments[0].measurement
+    assert points.energy_high[0] - points.energy_low[0] == pytest.approx(width)
+    command("run", "u238.yaml", "--method", "gls")
+
+
+def test_terms_that_the_deck_cannot_have_are_left_out_aloud(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_COUPLED_POINTS", 2)
+    write_total(tmp_path / "entry", {"ERR-S": 1.0})
+    files = "--endf", write_template(tmp_path / "tape"), "--exfor", "entry"
+    report = command("init", *files, "--energy-range", "10keV", "30keV")
+    text = (tmp_path / "u238.yaml").read_text()
+    for key in ("resonance_scatter", "defect", "unrecognized"):
+        assert re.search(f"# No {key}, as .* 2 points", text)
+        assert f"the deck has no {key}" in report.stderr
+    assert not open_study(tmp_path / "u238.yaml").design.has_unstated
 
 
 @pytest.mark.parametrize("name", TAPES)
@@ -255,4 +285,7 @@ def test_three_commands_lead_from_real_files_to_a_posterior(reference_data):
     command("run", "u238.yaml", "--set", "solver.precision=0.05")
     result = bmcfit.load("u238.h5")
     assert list(result.experiments) == ["poenitz_10935007", "kim_23302002"]
-    assert result.posterior.std[1] < result.prior.std[1] / 3
+    off = {"model.defect": False, "unrecognized": False}
+    trusting = bmcfit.run("u238.yaml", overrides=off | {"solver.precision": 0.05}, write=False)
+    assert trusting.posterior.std[1] < result.prior.std[1] / 3
+    assert trusting.posterior.std[1] < result.posterior.std[1] < result.prior.std[1]

@@ -123,6 +123,7 @@ def test_an_isomer_through_init_a_fit_and_both_exports(tmp_path):
     settings = (
         f"experiments={{a: {{observable: total, uncertainty: 10%, data: {data}}}}}",
         "predict={energies: [30 keV], groups: [20 keV, 50 keV], reactions: [inelastic_1]}",
+        "experiments.a.energy_width=1%",
         "model.max_l=3",
         "parameters.S3=1e-4",
     )

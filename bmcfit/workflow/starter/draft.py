@@ -1,16 +1,18 @@
 """Putting a first deck together, with the deck's own reader as the judge of each addition."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from bmcfit.deck import document
 from bmcfit.deck.node import Origin
 from bmcfit.errors import InputError
 from bmcfit.experiments.design import Design
 from bmcfit.workflow.starter import measurements
-from bmcfit.workflow.starter.evaluation import Starter
+from bmcfit.workflow.starter.evaluation import TERMS, Starter
 from bmcfit.workflow.starter.measurements import Candidate
-from bmcfit.workflow.starter.scatter import excess_scatter
 from bmcfit.workflow.study import read_study
+
+_INVALID = "the deck would not be valid: "
 
 
 def draft(
@@ -27,16 +29,17 @@ def draft(
     sections = [
         list(measurements.lines(each, own, starter)) for each, own in zip(chosen, keys, strict=True)
     ]
-    design = _read_with_enough_waves(starter, sections, contents)
-    for each, own, lines, experiment in zip(
-        chosen, keys, sections, design.experiments, strict=True
-    ):
+    widths = [measurements.width(each, starter) for each in chosen]
+    for lines, width in zip(sections, widths, strict=True):
+        if width:
+            lines.append(measurements.assumed(width, "what a point averages over"))
+    design = _read_with_terms(starter, sections, contents)
+    for each, own, lines, width in zip(chosen, keys, sections, widths, strict=True):
         notes.append(f"Added {measurements.summary(each, starter)}")
         notes += _add_systematic(each, own, lines, starter, contents)
-        if extra := excess_scatter(experiment.measurement):
-            line = f"extra_uncertainty: {100 * extra:.2g}%"
-            lines.append(measurements.assumed(line, "the points' scatter, as from resonances"))
-            notes.append(f"  {line} (the points scatter by more than their uncertainties)")
+        if width:
+            notes.append(f"  {width} (a guess, for points that have no bin and no resolution)")
+    notes += [f"Warning: the deck has no {key}, as {why}" for key, why in starter.left_out.items()]
     notes.append(starter.comparison(design.model))
     return starter.deck(sections), notes + [f"Warning: {guess}" for guess in starter.guesses()]
 
@@ -64,15 +67,34 @@ def _add_systematic(
     return notes
 
 
+def _read_with_terms(
+    starter: Starter, sections: Sequence[Sequence[str]], contents: Mapping[str, bytes]
+) -> Design:
+    """With all the TERMS, or else with each one that leaves the deck valid."""
+    with suppress(InputError):
+        return _read_with_enough_waves(starter, sections, contents)
+    starter.left_out = dict.fromkeys(TERMS, "")
+    design = _read_with_enough_waves(starter, sections, contents)
+    for key in TERMS:
+        del starter.left_out[key]
+        try:
+            design = _read_with_enough_waves(starter, sections, contents)
+        except InputError as error:
+            starter.left_out[key] = " ".join(error.cause.removeprefix(_INVALID).split())
+    return design
+
+
 def _read_with_enough_waves(
     starter: Starter, sections: Sequence[Sequence[str]], contents: Mapping[str, bytes]
 ) -> Design:
     """A wave that is nothing to the total may be too much of a weak reaction to leave out."""
+    nucleus = starter.nucleus
     while True:
         try:
             return _read(starter, sections, contents)
         except InputError:
             if not starter.add_wave():
+                starter.nucleus = nucleus
                 raise
 
 
@@ -85,4 +107,4 @@ def _read(
         ).design
     except InputError as error:
         # Lines of a deck that was never written would help nobody.
-        raise InputError(f"the deck would not be valid: {error.cause}") from None
+        raise InputError(_INVALID + error.cause) from None

@@ -38,6 +38,12 @@ from bmcfit.models.urr.reader import MAX_LEVELS
 from bmcfit.models.urr.widths import centre_of_mass
 
 MARK = "ASSUMED"
+TERMS = {
+    "resonance_scatter": ("true", "a bin holds too few resonances to be smooth"),
+    "defect": ("auto", "the model is approximate: learn by how much"),
+    "unrecognized": ("auto", "learn the errors that the authors did not state"),
+}
+"""The keys for what a deck does not state, each with its value and its reason."""
 _STRENGTH_WIDTHS = ("20%", "40%", "60%", "60%")
 _COMMENT_COLUMN = 44
 _LARGE_DEVIATION = 0.15
@@ -67,6 +73,8 @@ class Starter:
 
     def __init__(self, material: Material, span: Span | None) -> None:
         self._material = material
+        self.left_out: dict[str, str] = {}
+        """Those of the TERMS that the deck cannot have, and why."""
         self._ranges = ranges = read_unresolved(material)
         self.span = span or Span(ranges[0].low, ranges[-1].high)
         """The energies to fit."""
@@ -166,8 +174,15 @@ class Starter:
         """The whole deck, given the lines of each experiment."""
         lines = [line for experiment in experiments for line in experiment]
         heading = "experiments:" if lines else "experiments: {}"
-        parts = self._preamble(), self._model(), self._parameters(), [heading, *lines]
+        measured = [self._term("unrecognized"), heading, *lines]
+        parts = self._preamble(), self._model(), self._parameters(), measured
         return "\n\n".join("\n".join(part) for part in (*parts, self._predictions())) + "\n"
+
+    def _term(self, key: str, indent: str = "") -> str:
+        if key in self.left_out:
+            return f"{indent}# No {key}, as {self.left_out[key]}"
+        value, reason = TERMS[key]
+        return commented(f"{indent}{key}: {value}", reason)
 
     def _preamble(self) -> Iterator[str]:
         low, high = self.span
@@ -214,6 +229,7 @@ class Starter:
             yield "  fission:"
         for state, (_, dof) in self._fissions.items():
             yield f"    - {{spin_parity: {state}, width: {_width_name(state)}, dof: {dof:g}}}"
+        yield from (self._term(key, "  ") for key in ("resonance_scatter", "defect"))
 
     def _parameters(self) -> Iterator[str]:
         averages, radius = self._averages, self._averages.channel_radius

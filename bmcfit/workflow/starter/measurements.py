@@ -12,6 +12,7 @@ from bmcfit.errors import InputError
 from bmcfit.experiments.data.advice import Way, normalization_of, working_ways
 from bmcfit.experiments.data.covariance import Context, read_covariance
 from bmcfit.experiments.data.uncertainty import UnclearError
+from bmcfit.experiments.data.widths import WIDTH_KEY, suggested_width
 from bmcfit.formats.dataset import Dataset
 from bmcfit.formats.exfor.entry import read_subentries
 from bmcfit.formats.exfor.sets import ExforSet, data_sets
@@ -130,6 +131,12 @@ def systematics(
         reaction = candidate.data.quantity.terms[0].reaction
         points = _in_range(candidate.data, starter)
         yield from assumptions(points, reaction, keys.get("uncertainty", ""))
+
+
+def width(candidate: Candidate, starter: Starter) -> str | None:
+    """The key that the resonance scatter needs, if some point in range has no width."""
+    guess = suggested_width(_in_range(candidate.data, starter))
+    return guess and f"{WIDTH_KEY}: {guess}"
 
 
 def assumed(line: str, reason: str) -> str:

@@ -11,6 +11,8 @@ model:
   target: Au-197
   max_l: 2
   levels: [[77.351 keV, 1/2+], [268.786 keV, 3/2+], [278.99 keV, 5/2+]]
+  resonance_scatter: true     # a bin holds too few resonances to reach the smooth average
+  defect: auto                # the model is approximate: learn by how much
 
 parameters:
   S0: {value: 1.90e-4, uncertainty: 0.12e-4}
@@ -21,20 +23,19 @@ parameters:
   S2: {distribution: lognormal, value: 1.9e-4, uncertainty: 60%}
   D0: 15.5 eV
 
+unrecognized: auto            # learn the errors that the authors did not state
 experiments:
   sirakov:
     observable: total
     data: au197-total-sirakov2013.csv
     uncertainty: statistical
     correlated: [background, normalization, density]
-    extra_uncertainty: 1%     # ours: a bin holds too few resonances to reach the smooth average
   massimi:
     observable: capture
     data: au197-capture-massimi2014.csv
     uncertainty: statistical
     correlated: [background1, background2, background3]
     normalization: {value: 1, uncertainty: 1.1%}
-    extra_uncertainty: 3%     # ours, for the same reason
   # C. Lederer et al., Phys. Rev. C 83, 034608 (2011), Table IV; EXFOR 23152003.
   lederer:
     observable: maxwellian

@@ -19,6 +19,8 @@ model:
     - {spin_parity: 3+, width: Gf_p, dof: 2}
     - {spin_parity: 4+, width: Gf_p, dof: 2}
     - {spin_parity: 5+, width: Gf_p, dof: 2}
+  resonance_scatter: true     # a bin holds too few resonances to reach the smooth average
+  defect: auto                # the model is approximate: learn by how much
 
 parameters:
   S0: {value: 1.0e-4, uncertainty: 10%}
@@ -32,19 +34,18 @@ parameters:
 nuisance:
   Gg0: {value: 38 meV, uncertainty: 5%}
 
+unrecognized: auto            # learn the errors that the authors did not state
 experiments:
   uttley:
     observable: total
     data: u235-total-uttley1966.csv
     normalization: {value: 1, uncertainty: 1%}     # ours
-    extra_uncertainty: 1%                          # ours, for the structure within a bin
   wasson:
     observable: fission
     data: u235-fission-wasson1982.csv
     normalization: {value: 1, uncertainty: 2.4%}
     # Our reading of the shape uncertainty: a tilt, of 1.5% over a factor e in energy.
     normalization_shape: {type: log, reference: 15 keV, amplitude: {value: 0, uncertainty: 0.015}}
-    extra_uncertainty: 3%                          # ours, for the structure within a bin
   corvi:
     observable: ratio
     numerator: capture

@@ -12,6 +12,8 @@ model:
   target: U-238
   max_l: 2
   levels: [[44.916 keV, 2+], [148.38 keV, 4+]]   # those that open below 200 keV
+  resonance_scatter: true     # a bin holds too few resonances to reach the smooth average
+  defect: auto                # the model is approximate: learn by how much
 
 parameters:
   S0: {value: 1.03e-4, uncertainty: 8%}
@@ -23,10 +25,12 @@ parameters:
   Gg1: {value: 23.6 meV, uncertainty: 15%}   # and for odd l
   D0: 20.3 eV                                # fixed, since only Gg/D0 matters
 
+unrecognized: auto            # learn the errors that the authors did not state
 experiments:
   poenitz:
     observable: total
     data: u238-total-poenitz1981.csv
+    energy_width: 11%         # the median of its resolutions, which are from 8 to 14%
     normalization: {value: 1, uncertainty: 0.7%}   # ours
   bokhovko:
     observable: total
@@ -37,10 +41,10 @@ experiments:
     data: u238-capture-kim2016.csv
     uncertainty: statistical
     correlated: [Nc, Kc]      # each column becomes a nuisance parameter
-    extra_uncertainty: 2%     # ours: a bin holds too few resonances to reach the smooth average
   inelastic:
     observable: inelastic_1   # to the first level
     data: u238-inelastic.csv
+    energy_width: 2 keV       # ours: about the width of a window in their iron filters
 
 predict:
   reactions: [total, elastic, capture, inelastic]

@@ -24,6 +24,19 @@ def test_an_example_fits_its_data(name):
     assert 0 < result.diagnostics["interpolation_error"] < 1e-3
 
 
+def test_the_resonance_scatter_alone_explains_the_misfit_of_gold():
+    def misfit(has_scatter):
+        terms = {"model.resonance_scatter": has_scatter, "model.defect": False}
+        overrides = terms | {"unrecognized": False}
+        return bmcfit.run(
+            DECKS / "au197.yaml", method="gls", overrides=overrides, write=False
+        ).misfit
+
+    with pytest.warns(UserWarning):
+        assert misfit(False).chi2 == pytest.approx(2607, abs=1)
+    assert 0.05 < misfit(True).p_value < 0.95
+
+
 def test_capture_in_bins_across_the_cusp_is_that_of_adaptive_quadrature():
     design = open_study(DECKS / "u238-evaluation.yaml").design
     problem, bound, kim = assemble(design).problem, design.model, design.experiments[2]

@@ -283,6 +283,7 @@ def test_a_whole_tape_goes_through_init_a_fit_and_njoy(reference_data, name, tmp
     rows = [[ends[0], 1.02 * float(prior[0])], [ends[1], 0.99 * float(prior[-1])]]
     data = {"columns": ["energy_eV", "cross_section_b"], "rows": rows}
     deck["experiments"] = {"ends": {"observable": "total", "uncertainty": "3%", "data": data}}
+    deck["experiments"]["ends"]["energy_width"] = "1%"
     energies = deck["predict"]["energies"] = np.geomspace(*ends, 30)[1:-1].tolist()
     (tmp_path / "deck.yaml").write_text(yaml.safe_dump(deck))
     command("run", "deck.yaml", "--method", "gls")

@@ -25,7 +25,8 @@ from bmcfit.models.base import Bins, Reaction, Scatter
 EXACT_BINS = 600
 """Up to so many points times reactions, the covariance between all points is kept."""
 MAX_BINS = 4000
-_FEWEST_CELLS = 4
+_FEWEST_CELLS, _MOST_CELLS = 4, 48
+"""Of one experiment, beyond that."""
 _SPECTRUM_BINS = 32
 _WIDEST_PIECE = 0.1
 """Of a group, in ln E. A weight of 1/E is then flat enough on it to give a variance to 0.1%."""
@@ -119,11 +120,11 @@ def _can_be_merged(experiment: Experiment) -> bool:
 
 
 def _most_cells(experiments: Sequence[Experiment]) -> int:
-    """The most that an experiment may have, if all together are to have EXACT_BINS."""
+    """The most that an experiment may have, so that all together need at most EXACT_BINS."""
     merged = [each for each in experiments if _can_be_merged(each)]
     points = np.array([len(each.measurement.value) for each in merged])
     reactions = np.array([len(set(each.observable.reactions)) for each in merged])
-    trials = np.arange(_FEWEST_CELLS, EXACT_BINS + 1)
+    trials = np.append(np.arange(_FEWEST_CELLS, _MOST_CELLS + 1), points.max(initial=0))
     fits = np.minimum(trials[:, None], points) @ reactions <= EXACT_BINS
     return int(trials[fits].max(initial=_FEWEST_CELLS))
 

@@ -25,7 +25,7 @@ def check_shapes(result: Result) -> None:
 def check_values(result: Result) -> None:
     """For format 1, whose large arrays have no checksum: what it says twice must agree."""
     for group, record, _ in _records(result):
-        if hasattr(record, "std"):
+        if hasattr(record, "std") and hasattr(record, "covariance"):
             std = standard_deviations(record.covariance)
             if not np.allclose(std, record.std, rtol=1e-6, atol=0, equal_nan=True):
                 raise InputError(f"/{group}/covariance does not agree with /{group}/std")
@@ -61,14 +61,27 @@ def _records(result: Result) -> Iterator[tuple[str, Any, Shapes]]:
         raise InputError("/cross_sections_covariance is missing")
     if groups := result.multigroup:
         yield "multigroup", groups, _moment_shapes(len(groups.reactions) * (groups.bounds.size - 1))
+        points += groups.mean.size
+    yield "gls_fit_predictions", result.gls_fit_predictions, {"mean": (points,), "std": (points,)}
+    for group in ("validation", "unrecognized"):
+        if record := getattr(result, group):
+            arrays = [key for key, value in record._asdict().items() if np.ndim(value)]
+            yield group, record, dict.fromkeys(arrays, (experiments,))
+    k = 0
+    if defect := result.defect:
+        r, k = len(defect.reactions), len(defect.reactions) * defect.centres.size
+        curves = dict.fromkeys(("curve", "curve_std"), (r, defect.energy.size))
+        others = {"size": (r,), "reference": (n + m,), "cross_covariance": (n + m, k)}
+        yield "defect", defect, {**_moment_shapes(k), **curves, **others}
     if samples := result.samples:
         count = samples.weights.size
         shapes = {"parameters": (count, n), "nuisance": (count, m), "weights": (count,)}
-        yield "samples", samples, shapes
+        yield "samples", samples, {**shapes, "defect": (count, k)}
     if budget := result.budget:
         q = len(budget.quantities)
-        shapes = {"nuisance": (q, m), "experiments": (q, experiments), "weight": (experiments,)}
-        yield "budget", budget, {**shapes, "prior": (q,), "remainder": (q,)}
+        shapes = dict.fromkeys(("experiments", "without", "unrecognized"), (q, experiments))
+        shapes |= dict.fromkeys(("prior", "remainder", "scatter", "defect"), (q,))
+        yield "budget", budget, {**shapes, "nuisance": (q, m), "weight": (experiments,)}
 
 
 def _moment_shapes(k: int) -> Shapes:
@@ -77,6 +90,6 @@ def _moment_shapes(k: int) -> Shapes:
     matrices = ("covariance", "covariance_statistical", "covariance_systematic", "correlation")
     return {
         **dict.fromkeys((*vectors, "prior_mean", "prior_std"), (k,)),
-        **dict.fromkeys(matrices, (k, k)),
+        **dict.fromkeys((*matrices, "scatter_covariance"), (k, k)),
         "quantiles": (k, 5),
     }

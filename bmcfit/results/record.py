@@ -182,6 +182,8 @@ class FittedDefect(NamedTuple):
     """(r,) the prior standard deviation of δ, to which it returns away from the data."""
     length: float
     """Its correlation length in ln E."""
+    centres: Array
+    """(k/r,) of the bumps, in ln(E/eV)."""
     reference: Array
     """(n + m,) the variables that give the cross sections of which δ is a fraction."""
     mean: Array

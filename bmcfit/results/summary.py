@@ -141,7 +141,7 @@ def _misfit(result: Result) -> list[str]:
     misfit, validation = result.misfit, result.validation
     header = ["experiment", "observable", "points", "chi-square", "at the best fit"]
     rows = [
-        [name, each.observable, f"{len(each.measured):,}", f"{each.chi2:.1f}", f"{best:.1f}"]
+        [name, each.observable, f"{len(each.measured):,}", f"{each.chi2:z.1f}", f"{best:z.1f}"]
         for (name, each), best in zip(result.experiments.items(), misfit.by_experiment, strict=True)
     ]
     rows.append(["(priors)", "", "", "", f"{misfit.by_prior.sum():.1f}"])

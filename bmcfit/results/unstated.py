@@ -3,7 +3,6 @@
 import numpy as np
 
 from bmcfit.arrays import Array, relative
-from bmcfit.errors import InputError
 from bmcfit.experiments.design import Design
 from bmcfit.experiments.discrepancy.analysis import Analysis
 from bmcfit.experiments.discrepancy.smooth import bumps
@@ -66,6 +65,7 @@ def _defect(design: Design, unstated: Unstated, posterior: PosteriorEstimate) ->
         reactions=tuple(map(design.model.model.label, defect.reactions)),
         size=unstated.sizes.values[: len(parts)],
         length=defect.length,
+        centres=defect.centres,
         reference=unstated.values,
         mean=mean,
         covariance=covariance[d:],
@@ -80,6 +80,5 @@ def fitted_design(design: Design, result: Result) -> Design:
     """The design of a result's own deck, with the defect that `result.with_defect` belongs to."""
     if design.defect is None or result.defect is None:
         return design
-    if design.defect.amplitude_count != len(result.defect.mean):
-        raise InputError("this version of bmcfit lays out the defect differently: run it again")
-    return design._replace(defect=design.defect.referred_to(design.model, result.defect.reference))
+    stored = design.defect._replace(centres=result.defect.centres)
+    return design._replace(defect=stored.referred_to(design.model, result.defect.reference))

@@ -93,7 +93,8 @@ class Coupling:
     def linearise(self, outputs: Array, jacobian: Array, values: Array) -> tuple[Array, Array]:
         """m (R, B), and its derivatives (len(rows), R, B)."""
         jacobian = jacobian[self._inputs]
-        stack = np.zeros((len(self.rows) + 1, len(self._precision), values.shape[1]))
+        # In memory the residuals come last, as the products with Ω need them.
+        stack = np.zeros((len(self.rows) + 1, values.shape[1], len(self._precision))).mT
         if (own := self._compensation) is not None:
             taken, slopes = own.projection @ (outputs - own.outputs), own.projection @ jacobian
             outputs, jacobian = outputs - own.basis @ taken, jacobian - own.basis @ slopes
@@ -126,9 +127,12 @@ class Coupling:
             pulls = self._precision @ residuals
             whole.log_likelihood[part] = self._constant - 0.5 * (residuals * pulls).sum(0)
             whole.gradient[:, part] = -np.einsum("krb,rb->kb", slopes, pulls)
-            by_sample = np.ascontiguousarray(slopes.transpose(2, 0, 1))
-            weighted = np.empty_like(by_sample)
+            by_sample = slopes.transpose(2, 0, 1)
+            weighted = np.empty(by_sample.shape)
             for row, reach in enumerate(self._reach):
                 np.matmul(by_sample[:, row, reach], self._precision[reach], out=weighted[:, row])
-            whole.information[..., part] = (by_sample @ weighted.mT).transpose(1, 2, 0)
+            for row, reach in enumerate(self._reach):
+                products = weighted[:, row:, reach] @ by_sample[:, row, reach, None]
+                whole.information[row, row:, part] = products[..., 0].T
+                whole.information[row:, row, part] = products[..., 0].T
         return whole

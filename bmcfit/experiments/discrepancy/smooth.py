@@ -25,7 +25,7 @@ def centres_for(low: float, high: float, length: float) -> Array:
 
 def bumps(x: Array, centres: Array, length: float) -> Array:
     """(centres, len(x))"""
-    height = math.sqrt(_SPACING * math.sqrt(2 / math.pi))
+    height = math.sqrt((centres[1] - centres[0]) / length * math.sqrt(2 / math.pi))
     return np.asarray(height * np.exp(-(((x - centres[:, None]) / length) ** 2)))
 
 

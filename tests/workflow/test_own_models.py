@@ -509,3 +509,24 @@ def test_a_hopeless_misfit_is_not_sampled_on_an_emulator(tmp_path):
     assert "chi-square" in failure(deck, status=3)
     result = bmcfit.load(tmp_path / "deck.h5")
     assert (result.method, result.samples) == ("gls", None)
+
+
+@pytest.mark.parametrize("emulate", [False, True])
+@pytest.mark.parametrize("method", ["gls", "bmc"])
+def test_a_function_takes_a_defect_and_unrecognized_uncertainties(tmp_path, method, emulate):
+    terms = {
+        "unrecognized": "auto",
+        "model.defect": "auto",
+        "predict": {"energies": ["50 keV"], "groups": ["30 keV", "100 keV"]},
+    }
+    keys = {"write": False, "method": method, "overrides": terms, "allow_code": True}
+    deck = python_deck(tmp_path, emulate=emulate)
+    own, built_in = (bmcfit.run(each, **keys) for each in (deck, write_deck(tmp_path, "urr.yaml")))
+    tolerance = 0.01 if method == "gls" else 0.05
+    for part in ("posterior", "multigroup"):
+        found, expected = getattr(own, part), getattr(built_in, part)
+        assert np.abs((found.mean - expected.mean) / expected.std).max() < tolerance
+        assert found.std == pytest.approx(expected.std, rel=tolerance)
+    assert own.defect.size == pytest.approx(built_in.defect.size, rel=0.02)
+    if method == "gls":
+        command("validate", deck, "--allow-code", "--method", "gls", "--set", "model.defect=1%")

@@ -49,6 +49,16 @@ class Compensation(NamedTuple):
     response: Array
     """(R, r) ∂m/∂σ times that basis."""
 
+    def split(self, outputs: Array) -> tuple[Array, Array]:
+        """σ − C Δσ (K, B), and (∂m/∂σ) C Δσ (R, B). Outputs after the data's K are dropped."""
+        changes, response = self.split_changes(outputs[: len(self.outputs)] - self.outputs)
+        return self.outputs + changes, response
+
+    def split_changes(self, changes: Array) -> tuple[Array, Array]:
+        """The same for changes or derivatives (..., K, B)."""
+        taken = self.projection @ changes
+        return changes - self.basis @ taken, self.response @ taken
+
 
 class Coupling:
     """m is the members' residuals in a row, and `precision` is Ω."""
@@ -82,9 +92,8 @@ class Coupling:
     def residuals(self, outputs: Array, values: Array) -> Array:
         """m, (R, B)."""
         stack = np.zeros((len(self._precision), values.shape[1]))
-        if (own := self._compensation) is not None:
-            taken = own.projection @ (outputs - own.outputs)
-            outputs, stack = outputs - own.basis @ taken, own.response @ taken
+        if self._compensation is not None:
+            outputs, stack = self._compensation.split(outputs)
         for member, part in zip(self._members, self._parts, strict=True):
             for some in member.term.passes(values.shape[1]):
                 stack[part, some] += member.residuals.value(outputs[:, some], values[:, some])
@@ -95,10 +104,9 @@ class Coupling:
         jacobian = jacobian[self._inputs]
         # In memory the residuals come last, as the products with Ω need them.
         stack = np.zeros((len(self.rows) + 1, values.shape[1], len(self._precision))).mT
-        if (own := self._compensation) is not None:
-            taken, slopes = own.projection @ (outputs - own.outputs), own.projection @ jacobian
-            outputs, jacobian = outputs - own.basis @ taken, jacobian - own.basis @ slopes
-            stack[-1], stack[: self._input_count] = own.response @ taken, own.response @ slopes
+        if self._compensation is not None:
+            outputs, stack[-1] = self._compensation.split(outputs)
+            jacobian, stack[: self._input_count] = self._compensation.split_changes(jacobian)
         for member, part in zip(self._members, self._parts, strict=True):
             value, derivatives = member.residuals.linearise(outputs, jacobian, values)
             stack[-1, part] += value

@@ -59,6 +59,19 @@ def experiments(folder, size):
     made_up.write(folder, made_up.many_experiments(size, nuclides=1))
 
 
+def with_terms(make):
+    """A made-up deck with the resonance scatter, unrecognized uncertainties and a defect."""
+
+    def write(folder, size):
+        deck = make(size)
+        prefix = "U-238." if "nuclides" in deck["model"] else ""
+        deck["parameters"][f"{prefix}D0"] = made_up.WIDTHS["D0"]
+        deck["model"] |= {"resonance_scatter": True, "defect": "auto"}
+        made_up.write(folder, deck | {"unrecognized": "auto"})
+
+    return write
+
+
 def nuclides(folder, size):
     """Six parameters and ten experiments for each."""
     made_up.write(folder, made_up.many_experiments(10 * size, nuclides=size))
@@ -200,6 +213,9 @@ SOLVED = {
 POWERS = {"points": 1, "experiments": 2, "predictions": 2}
 """Nuisance parameters and predictions have a full covariance matrix."""
 
+BINS = with_terms(lambda size: made_up.one_experiment("bins", size))
+SETS = with_terms(lambda size: made_up.many_experiments(size, nuclides=1, kind="bins"))
+
 ROWS = [
     *(Row(option, points(), *ONE, option, "import click") for option in ("--help", "--version")),
     *(Row(f"run {m}, points", points(), *POINTS, f"{RUN} --method {m}") for m in METHODS),
@@ -212,6 +228,26 @@ ROWS = [
     *(
         Row(f"run {m}, predictions", predictions, *PREDICTIONS, f"{RUN} --method {m}", power=2)
         for m in ("gls", "bmc")
+    ),
+    *(
+        Row(
+            f"run {m}, three terms, points",
+            BINS,
+            (100, 10_000, 100_000),
+            "points",
+            f"{RUN} --method {m}",
+        )
+        for m in ("gls", "bmc")
+    ),
+    # The sizes of all the experiments are learned together.
+    Row("run bmc, three terms, experiments", SETS, (2, 20, 100), "experiments", RUN, power=3),
+    Row(
+        "validate gls, experiments",
+        experiments,
+        (2, 20, 60),
+        "experiments",
+        "validate deck.yaml --method gls",
+        power=2,
     ),
     Row(
         "run gls habert",

@@ -22,8 +22,8 @@ Stages: TypeAlias = Callable[[Mapping[Reaction, Array]], Stage]
 class _Forbidden:
     def __call__(self, values: Array) -> NoReturn:
         raise InputError(
-            "this needs the model, but the model is the deck's own code, which only run and "
-            "crosscheck execute, and only with --allow-code"
+            "this needs the model, but the model is the deck's own code, which only run, "
+            "crosscheck and validate execute, and only with --allow-code"
         )
 
     linearise = __call__

@@ -207,3 +207,11 @@ def test_a_result_says_how_far_it_would_move_without_each_set(tmp_path, treatmen
     shifts = (rest.posterior.mean - whole.posterior.mean) / whole.posterior.std
     assert whole.budget.without[:, 2] == pytest.approx(shifts, abs=1e-6)
     assert np.abs(shifts).max() > 0.1
+
+
+def test_a_set_that_is_bad_in_every_way_only_loses_its_weight(tmp_path):
+    bad = made_up_set(np.random.default_rng(9), offset=0.12, tilt=0.1, scatter=0.08)
+    result = run(deck_for(tmp_path, [*clean(12), bad], unrecognized="auto"))
+    assert result.converged
+    assert result.validation.chi2[-1] > 100
+    assert 0.001 < result.validation.p_value[-1] < 0.1

@@ -13,7 +13,6 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, relative
 from bmcfit.inference.discrepancy.linear import LinearFit
 from bmcfit.inference.discrepancy.sizes import Sizes, quantile_node
-from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import TINY, chi2_survival, normal_cdf
 
 # Limits of time: the sizes over which a p value is averaged, and those at which it is computed.
@@ -31,7 +30,7 @@ class Agreement(NamedTuple):
     level_p_value: Array
     """Of that offset, two-sided."""
     chi2: Array
-    """Of all its points, about what the rest predict."""
+    """Of all its points, about what the rest predict and with the median sizes that they predict."""
     p_value: Array
     levels_chi2: float
     """Of all experiments' levels together."""
@@ -68,17 +67,15 @@ def agreement(fit: LinearFit, sizes: Sizes, trends: Sequence[IntArray]) -> Agree
 
     points = [len(block.variance) for block in fit.equations.data.blocks]
     chi2 = np.array([fit.left_out(index)[0] for index in range(len(points))])
-    p_value = [
-        _mean_survival(*each)
-        for each in zip(_with_learned_sizes(fit, sizes, chi2), points, strict=True)
-    ]
+    drawn = _with_learned_sizes(fit, sizes, chi2)
+    p_value = [_mean_survival(*each) for each in zip(drawn, points, strict=True)]
     information += np.diag(_ROUNDING * own + TINY)
     levels = information[np.ix_(firsts, firsts)]
     return Agreement(
         offset=offset,
         offset_std=offset_std,
         level_p_value=level_p_value,
-        chi2=chi2,
+        chi2=drawn[:, drawn.shape[1] // 2],
         p_value=np.array(p_value),
         levels_chi2=float(score[firsts] @ np.linalg.solve(levels, score[firsts])),
         levels_dof=int(np.count_nonzero(precision)),
@@ -118,25 +115,29 @@ def _with_learned_levels(
 
 
 def _with_learned_sizes(fit: LinearFit, sizes: Sizes, chi2: Array) -> Array:
-    """(E, draws) each χ², with the experiment's own sizes drawn as the others predict them."""
+    """(E, draws) each χ², with the experiment's own sizes drawn as the others predict them.
+
+    A set that is bad in one way is often bad in all, so its sizes rise together, in even steps of
+    their probability.
+    """
     pools = [pool for pool in sizes.pools if sizes.effects[pool.members[0]].experiment >= 0]
     if not pools:
         return chi2[:, None]
     drawn = chi2[:, None].repeat(_DRAWS, axis=1)
-    for pool, levels in zip(pools, Sobol(len(pools), 1, 0, "sizes").uniform(_DRAWS), strict=True):
+    levels = (np.arange(_DRAWS) + 0.5) / _DRAWS
+    for pool in pools:
         cavity = sizes.cavity(fit, pool.members)
         learned = cavity.sums(sizes.values[None, pool.members, None]).chi2[0]
         changes = cavity.sums(pool.nodes[None]).chi2[0] - learned
         for index, change, weights in zip(
             pool.members, changes, pool.predictive().sum(0), strict=True
         ):
-            drawn[sizes.effects[index].experiment] += change[quantile_node(weights, levels[0])]
+            drawn[sizes.effects[index].experiment] += change[quantile_node(weights, levels)]
     return drawn
 
 
 def _mean_survival(chi2: Array, dof: int) -> float:
     """The mean of P(χ² > each), which is interpolated between some of them."""
-    ordered = np.sort(chi2)
-    known = ordered[np.linspace(0, len(chi2) - 1, min(len(chi2), _COMPUTED)).astype(np.intp)]
+    known = np.sort(chi2)[np.linspace(0, len(chi2) - 1, min(len(chi2), _COMPUTED)).astype(np.intp)]
     logs = np.log([max(chi2_survival(each, dof), TINY) for each in known.tolist()])
     return float(np.exp(np.interp(chi2, known, logs)).mean())

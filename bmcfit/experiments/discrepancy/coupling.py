@@ -7,11 +7,13 @@ model gives if the columns that take m to the points are put in as further unkno
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.errors import InputError
 from bmcfit.experiments.discrepancy.frame import Frame
 from bmcfit.experiments.discrepancy.joint_term import Compensation, Coupling, Member
 from bmcfit.experiments.discrepancy.unstated import Columns, Unstated
@@ -20,10 +22,18 @@ from bmcfit.experiments.experiment import Whitening, widened
 from bmcfit.experiments.expression import Linear, Matrix, response
 from bmcfit.experiments.likelihood.choice import term_for
 from bmcfit.experiments.likelihood.terms import ExperimentTerm, GaussianTerm
-from bmcfit.inference.discrepancy.linear import ExperimentRows, LinearData, LinearFit
+from bmcfit.inference.discrepancy.linear import (
+    ExperimentRows,
+    LinearData,
+    LinearFit,
+    NormalEquations,
+)
+from bmcfit.inference.discrepancy.sizes import Sizes
 from bmcfit.inference.problem import Problem
 from bmcfit.inference.special import TINY
 
+MAX_RESIDUALS = 6000
+"""Of experiments that share errors. Ω then takes 300 MB."""
 _FEW_POINTS = 100
 """Residuals that are not worth projecting, as timed."""
 _LEAST_OUTPUT, _LEAST_SINGULAR = 1e-3, 1e-8
@@ -43,59 +53,86 @@ def coupled(
     problem: Problem, own_terms: Sequence[ExperimentTerm], scope: Scope, unstated: Unstated
 ) -> tuple[Problem, DefectGivenResiduals | None]:
     """The problem with the unstated errors in its likelihood, which had the experiments' own."""
-    terms, experiments = list(own_terms), [term.experiment for term in own_terms]
-    frames, bound = unstated.frames(experiments), scope.bound
-    further = [Columns(np.empty(0, np.intp), np.zeros((len(each.unit), 1))) for each in frames]
-    bare = unstated.linear_data(frames, further, unstated.unknowns)
-    scatter, is_shared = unstated.sizes.scatter(bare), bool(unstated.defect or unstated.scatter)
-    members, count, constant = [], unstated.unknowns, 0.0
-    for place, (experiment, frame) in enumerate(zip(experiments, frames, strict=True)):
-        if not (is_shared or experiment.unrecognized.is_asked):
-            # Its own term has its determinant already.
-            constant += 0.5 * float(np.log(2 * math.pi * frame.variance).sum())
-            continue
-        member, own = _member(place, terms[place], scope, frame, bare.blocks[place], scatter[place])
-        width, changes = member.basis.shape[1], np.pad(frame.turn(member.basis), ((0, 0), (0, 1)))
-        further[place], count = Columns(count + np.arange(width), changes), count + width
-        members.append(member)
-        terms[place], constant = member.term, constant - frame.log_volume - own
-    data, rows = unstated.linear_data(frames, further, count), np.arange(unstated.unknowns, count)
-    fit = unstated.sizes.fit(data)
-    precision, constant, given = fit.information(rows), constant + fit.log_evidence, None
-    if is_shared:
-        unshared = _without_shared(data, unstated).information(rows)
-        compensation = _compensation(members, unstated, unshared, precision) if members else None
-        couplings = [Coupling(bound, members, precision, constant, compensation)]
-    else:
-        couplings = []
-        for each in members:
-            part = further[each.place].rows - unstated.unknowns
-            matrix, share = precision[np.ix_(part, part)], constant / len(members)
-            if each.is_whole and isinstance(each.term, GaussianTerm):
-                terms[each.place] = each.term.with_precision(matrix, share)
-            else:
-                couplings.append(Coupling(bound, [each], matrix, share))
-    if unstated.defect is not None:
-        amplitudes = len(unstated.values) + np.arange(unstated.defect.amplitude_count)
-        gain = -fit.covariance[amplitudes] @ fit.equations.gram[:, rows]
-        given = DefectGivenResiduals(couplings[0], gain, fit.covariance[amplitudes][:, amplitudes])
-    # A member's own term has counted its m once already.
-    couplings += [
-        Coupling(bound, [m], -np.eye(m.basis.shape[1])) for m in members if not m.is_whole
+    terms, is_shared = list(own_terms), bool(unstated.defect or unstated.scatter)
+    frames = [
+        Frame(term.experiment, calculated, unstated=True)
+        for term, calculated in zip(terms, unstated.calculated, strict=True)
     ]
+    data = unstated.linear_data(frames, [Columns.none(term.points, spare=1) for term in terms])
+    members = [
+        _member(place, term, scope, frames[place], data.blocks[place], scatter)
+        for place, (term, scatter) in enumerate(
+            zip(terms, unstated.sizes.scatter(data), strict=True)
+        )
+        if is_shared or term.experiment.unrecognized.is_asked
+    ]
+    couplings, given = [], None
+    if is_shared:
+        coupling, given = _all_together(members, data, unstated, scope)
+        couplings.append(coupling)
+    for member in members:
+        terms[member.place] = term = member.term
+        if not is_shared:
+            precision, constant, _ = _integrated([member], data, unstated.sizes)
+            if member.is_whole and isinstance(term, GaussianTerm):
+                terms[member.place] = term.with_precision(precision, constant)
+            else:
+                couplings.append(Coupling(scope.bound, [member], precision, constant))
+        if not member.is_whole:
+            # Its own term has counted its m once already.
+            couplings.append(Coupling(scope.bound, [member], -np.eye(member.width)))
     return problem._replace(terms=tuple(terms), couplings=tuple(couplings)), given
 
 
-def _without_shared(data: LinearData, unstated: Unstated) -> LinearFit:
-    """With neither the defect nor the resonance scatter."""
-    sizes = unstated.sizes
-    values = np.where([each.experiment < 0 for each in sizes.effects], 0, sizes.values)
-    own = tuple(block._replace(shared=None, starts=None) for block in data.blocks)
-    return sizes._replace(values=values).fit(data._replace(blocks=own, shared=None))
+def _integrated(
+    members: Sequence[Member], data: LinearData, sizes: Sizes, first: int = 0
+) -> tuple[Array, float, LinearFit]:
+    """Ω and the constant in ln p for these members, and the fit that gave them.
+
+    Its unknowns are the `first` after the variables, those that the members have, and then m.
+    """
+    d, blocks = len(data.latent), [data.blocks[each.place] for each in members]
+    used = np.array(
+        sorted({*range(d, d + first), *(r for b in blocks for r in b.rows[:-1])}), np.intp
+    )
+    ends = len(used) + np.cumsum([0, *(each.width for each in members)])
+    extended = [
+        block._replace(
+            columns=np.hstack([block.columns[:, :-1], member.basis, block.columns[:, -1:]]),
+            rows=np.concatenate([used.searchsorted(block.rows[:-1]), np.arange(*pair), ends[-1:]]),
+        )
+        for member, block, pair in zip(members, blocks, pairwise(ends), strict=True)
+    ]
+    no_variables = np.empty((0, 0)), np.empty(0), np.empty(0)
+    own = LinearData(tuple(extended), int(ends[-1]), *no_variables, data.shared)
+    scatter = sizes.scatter(data)[[each.place for each in members]]
+    std = np.pad(sizes.std(data)[used - d], (0, own.size - len(used)))
+    fit = LinearFit(NormalEquations(own, scatter), std)
+    constant = fit.log_evidence - sum(each.counted for each in members)
+    return fit.information(np.arange(len(used), own.size)), constant, fit
+
+
+def _all_together(
+    members: Sequence[Member], data: LinearData, unstated: Unstated, scope: Scope
+) -> tuple[Coupling, DefectGivenResiduals | None]:
+    """For errors that the experiments share."""
+    if (width := sum(each.width for each in members)) > MAX_RESIDUALS:
+        raise InputError(
+            f"these experiments need {width:,} residuals, past the limit of {MAX_RESIDUALS:,} "
+            "with a defect or resonance_scatter: use fewer sets, or wider bins"
+        )
+    count = unstated.defect.amplitude_count if unstated.defect else 0
+    precision, constant, fit = _integrated(members, data, unstated.sizes, count)
+    compensation = _compensation(members, data, unstated, precision) if members else None
+    coupling = Coupling(scope.bound, members, precision, constant, compensation)
+    if not count:
+        return coupling, None
+    gain = -fit.covariance[:count] @ fit.equations.gram[:, len(fit.mean) - width : -1]
+    return coupling, DefectGivenResiduals(coupling, gain, fit.covariance[:count, :count])
 
 
 def _compensation(
-    members: Sequence[Member], unstated: Unstated, unshared: Array, precision: Array
+    members: Sequence[Member], data: LinearData, unstated: Unstated, precision: Array
 ) -> Compensation:
     """Within the changes that the model can make, the share that is taken back is 1 − I₀⁻¹ I.
 
@@ -108,8 +145,14 @@ def _compensation(
     directions, singular, _ = np.linalg.svd(relative, full_matrices=False)
     directions = directions[:, singular > _LEAST_SINGULAR * singular.max(initial=0)]
     basis = directions * scale
-    slopes = np.vstack([response(m.residuals, outputs, basis.T, unstated.values) for m in members])
-    before, after = (slopes.T @ matrix @ slopes for matrix in (unshared, precision))
+    parts = [response(each.residuals, outputs, basis.T, unstated.values) for each in members]
+    sizes, is_shared = unstated.sizes, [each.experiment < 0 for each in unstated.sizes.effects]
+    sizes = sizes._replace(values=np.where(is_shared, 0, sizes.values))
+    blocks = tuple(block._replace(shared=None, starts=None) for block in data.blocks)
+    unshared, slopes = data._replace(blocks=blocks, shared=None), np.vstack(parts)
+    alone = (_integrated([each], unshared, sizes)[0] for each in members)
+    before = np.sum([part.T @ own @ part for part, own in zip(parts, alone, strict=True)], axis=0)
+    after = slopes.T @ precision @ slopes
     # The identity is the information of a 100% prior, for a change that no data see.
     taken = np.linalg.solve(before + np.eye(len(before)), before - after)
     return Compensation(outputs[:, None], taken @ (directions / scale).T, basis, slopes)
@@ -122,8 +165,8 @@ def _member(
     frame: Frame,
     block: ExperimentRows,
     scatter: float,
-) -> tuple[Member, float]:
-    """An experiment's residuals m, and what its own term still adds to ln p where they are zero."""
+) -> Member:
+    """`scatter` is the size of its unrecognized one."""
     experiment, points = term.experiment, term.points
     residuals, basis = term.whitened
     is_projected = basis is None and points > _FEW_POINTS and frame.matrix is None
@@ -137,8 +180,8 @@ def _member(
             directions = np.hstack([directions, block.by_point(np.eye(len(block.starts)))])
         basis = np.linalg.qr(term.whitening(directions))[0]
         residuals = Linear(Matrix(basis.T), term.whitened[0])
-    basis = term.whitening.undo(np.eye(points) if basis is None else basis)
-    if term.gaussian and not is_projected:
-        return Member(place, term, residuals, basis, is_whole=True), 0.0
-    own_constant = term.whitening.log_determinant - points / 2 * math.log(2 * math.pi)
-    return Member(place, term, residuals, basis, is_whole=False), own_constant
+    basis = frame.turn(term.whitening.undo(np.eye(points) if basis is None else basis))
+    is_whole, counted = term.gaussian and not is_projected, frame.log_volume
+    if not is_whole:
+        counted += term.whitening.log_determinant - points / 2 * math.log(2 * math.pi)
+    return Member(place, term, residuals, basis, is_whole, counted)

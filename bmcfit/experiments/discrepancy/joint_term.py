@@ -25,9 +25,15 @@ class Member(NamedTuple):
     residuals: Expression
     """Its m, for t − y."""
     basis: Array
-    """(points, len(m)) what each of them is at the points, in the unit of the data."""
+    """(points, len(m)) what each of them is at the points, in the experiment's `Frame`."""
     is_whole: bool
     """Whether m is all of its residuals. If not, its own term still counts."""
+    counted: float
+    """What the coupling must take off its ln p: the frame's volume, and that term's constant."""
+
+    @property
+    def width(self) -> int:
+        return int(self.basis.shape[1])
 
 
 class Compensation(NamedTuple):
@@ -75,7 +81,7 @@ class Coupling:
         self._compensation = compensation
         self.terms: IntArray = np.array([each.place for each in members], np.intp)
         self.replaced = frozenset(each.place for each in members if each.is_whole)
-        ends = accumulate((each.basis.shape[1] for each in members), initial=0)
+        ends = accumulate((each.width for each in members), initial=0)
         self._parts = [slice(*pair) for pair in pairwise(ends)]
         used = [r for each in members for r in each.term.experiment.observable.reactions]
         inputs = bound.inputs(used)

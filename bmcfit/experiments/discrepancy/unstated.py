@@ -35,6 +35,11 @@ class Columns(NamedTuple):
     changes: Array
     """(points, c)"""
 
+    @classmethod
+    def none(cls, points: int, spare: int = 0) -> "Columns":
+        """Of no unknown, with some `spare` columns of zeros."""
+        return cls(np.empty(0, np.intp), np.zeros((points, spare)))
+
 
 class Unstated(NamedTuple):
     """All that is held fixed while a solver runs. Tuples have an item for each experiment."""
@@ -60,24 +65,18 @@ class Unstated(NamedTuple):
     def is_empty(self) -> bool:
         return not self.sizes.effects and self.scatter is None
 
-    def frames(self, experiments: Sequence[Experiment]) -> list[Frame]:
-        pairs = zip(experiments, self.calculated, strict=True)
-        return [Frame(each, calculated, unstated=True) for each, calculated in pairs]
-
-    def linear_data(
-        self, frames: Sequence[Frame], further: Sequence[Columns], count: int
-    ) -> LinearData:
+    def linear_data(self, frames: Sequence[Frame], further: Sequence[Columns]) -> LinearData:
         """With the `further` columns of each experiment, which are in its frame and end with r.
 
-        There are then `count` unknowns. The variables' prior is left for the caller to put in.
+        The variables' prior is left for the caller to put in.
         """
         blocks = []
         for frame, own, other in zip(frames, self.columns, further, strict=True):
             columns = np.hstack([frame(own.changes), other.changes])
-            rows = np.concatenate([own.rows, other.rows, [count]])
+            rows = np.concatenate([own.rows, other.rows, [self.unknowns]])
             blocks.append(ExperimentRows(columns, rows, frame.variance, frame.unit))
         d = len(self.values)
-        data = LinearData(tuple(blocks), count, np.eye(d), np.zeros(d), np.ones(d))
+        data = LinearData(tuple(blocks), self.unknowns, np.eye(d), np.zeros(d), np.ones(d))
         return data if self.scatter is None else _with_scatter(data, frames, self.scatter)
 
 
@@ -112,13 +111,11 @@ def unstated_at(
     without_columns[[scope.row(c.name) for e in experiments for c in e.measurement.components]] = 0
     smooth = [term.calculated(outputs, without_columns)[:, 0] for term in problem.terms]
     effects: list[RandomEffect] = []
-    shared = [Columns(np.empty(0, np.intp), np.empty((len(t), 0))) for t in calculated]
+    shared = [Columns.none(len(t)) for t in calculated]
     if defect is not None:
         defect = defect.referred_to(scope.bound, values)
-        amplitudes, count = (
-            count + np.arange(defect.amplitude_count),
-            count + defect.amplitude_count,
-        )
+        amplitudes = count + np.arange(defect.amplitude_count)
+        count += len(amplitudes)
         effects = [
             RandomEffect(None, amplitudes[defect.amplitudes(r)], -1, defect.size)
             for r in defect.reactions
@@ -204,5 +201,5 @@ def linearise(
         slopes = (term.sensitivities(outputs, jacobian, values) * slope[term.rows]).T
         frames.append(frame)
         further.append(Columns(term.rows, np.hstack([frame(slopes), frame.residual])))
-    data = unstated.linear_data(frames, further, unstated.unknowns)
+    data = unstated.linear_data(frames, further)
     return data._replace(prior_precision=prior.precision, latent=w[:, 0], slope=slope[:, 0])

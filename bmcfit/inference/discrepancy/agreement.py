@@ -30,7 +30,7 @@ class Agreement(NamedTuple):
     level_p_value: Array
     """Of that offset, two-sided."""
     chi2: Array
-    """Of all its points, about what the rest predict and with the median sizes that they predict."""
+    """Of all its points about what the rest predict, with the median sizes that they do."""
     p_value: Array
     levels_chi2: float
     """Of all experiments' levels together."""

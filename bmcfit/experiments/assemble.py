@@ -14,6 +14,7 @@ from bmcfit.experiments.energy.scope import NeededEnergies, Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
 from bmcfit.experiments.likelihood.choice import term_for
 from bmcfit.experiments.likelihood.terms import ExperimentTerm
+from bmcfit.inference.discrepancy.sizes import Sizes
 from bmcfit.inference.problem import Problem
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class Reference(NamedTuple):
     """(d,) the variables that gave them."""
     unstated: Unstated | None = None
     """The terms that the deck adds to its stated uncertainties, once they have been found."""
+    guess: Sizes | None = None
+    """Until then, where the learning of their sizes may start."""
 
     def weigh(self, stated: Experiment) -> Experiment:
         return stated.weighted(self.calculated.get(stated.name), self.statistics)
@@ -87,7 +90,9 @@ class Assembly(NamedTuple):
 
         problem = self.problem._replace(terms=rest(self.terms), couplings=())
         design = self.design._replace(experiments=rest(self.design.experiments))
-        reference = self.reference._replace(unstated=None)
+        unstated = self.reference.unstated
+        guess = unstated.sizes.without(index) if unstated else None
+        reference = self.reference._replace(unstated=None, guess=guess)
         return Assembly(
             problem, self.scope, rest(self.subsamples), design, reference, rest(self.terms)
         )

@@ -44,7 +44,8 @@ def reweighted(assembly: Assembly, start: Array, treatment: str) -> Assembly:
 def _iterate(assembly: Assembly, values: Array, statistics: bool) -> tuple[Assembly, Array]:
     """Weigh and fit in turn, with θ fitted too, until the weights stay. Also the last fit (d,)."""
     has_unstated = assembly.design.has_unstated
-    if has_unstated:
+    # Sizes that were learned at these values are a better start than the fit without any.
+    if has_unstated and assembly.reference.guess is None:
         values = joint_mode(assembly.problem, values)
     for count in range(MAX_ITERATIONS):
         reference = _reference(assembly, values, statistics)
@@ -87,7 +88,10 @@ def _learned(assembly: Assembly, values: Array) -> Unstated:
     if all(effect.size is not None for effect in unstated.sizes.effects):
         return unstated
     data = linearise(problem, experiments, unstated)
-    return unstated._replace(sizes=learn(data, (last or unstated).sizes, _SWEEPS))
+    start = last.sizes if last else assembly.reference.guess or unstated.sizes
+    return unstated._replace(
+        sizes=learn(data, start._replace(effects=unstated.sizes.effects), _SWEEPS)
+    )
 
 
 def _has_settled(old: Reference, new: Reference, rounds: int) -> bool:

@@ -110,6 +110,8 @@ class Problem(NamedTuple):
     couplings: tuple[JointTerm, ...] = ()
     power: float = 1.0
     """To which the likelihood is raised, for tempering."""
+    near: Array | None = None
+    """(d,) values from which least squares goes to the nearest minimum, without a search."""
 
     @property
     def points(self) -> int:

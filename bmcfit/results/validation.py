@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array, relative, standard_deviations
-from bmcfit.inference.least_squares.gls import SECOND_MINIMUM
 from bmcfit.inference.misfit import REFUTED
 from bmcfit.inference.posterior import Moments, PosteriorEstimate
 from bmcfit.results import text
@@ -38,19 +37,10 @@ class CrossValidation(NamedTuple):
 
     @property
     def faults(self) -> list[str]:
-        """Of the fits that failed. One that only found a second minimum has not."""
-        own = (f for f, cause in self._findings() if not cause.startswith(SECOND_MINIMUM))
-        return [*self.result.faults, *own]
-
-    @property
-    def warnings(self) -> list[str]:
-        return [finding for finding, cause in self._findings() if cause.startswith(SECOND_MINIMUM)]
-
-    def _findings(self) -> list[tuple[str, str]]:
+        """Of the fits that failed."""
         pairs = zip(self.result.experiments, self.without, strict=True)
-        return [
-            (f"without {name}, {cause}", cause) for name, each in pairs for cause in each.faults
-        ]
+        own = [f"without {name}, {fault}" for name, each in pairs for fault in each.faults]
+        return [*self.result.faults, *own]
 
     def shifts(self, index: int) -> Array | None:
         """How far each quantity moves without that experiment, in its std with all of them."""
@@ -68,7 +58,7 @@ class CrossValidation(NamedTuple):
         return {
             **pick(result, "title", "method", "seed", "bmcfit_version"),
             "nuisance": result.treatment,
-            **pick(self, "faults", "warnings"),
+            "faults": self.faults,
             "misfit": pick(result.misfit, "chi2", "points", "p_value") | trends(result.validation),
             "experiments": {
                 name: self._experiment(index) | {"points": len(each.measured)}
@@ -101,7 +91,6 @@ class CrossValidation(NamedTuple):
                 self._agreement(),
                 self._moves(),
                 text.paragraphs(f"Fault: {fault}" for fault in self.faults),
-                text.paragraphs(f"Warning: {warning}" for warning in self.warnings),
             ]
         )
 

@@ -33,7 +33,7 @@ def validate(
         assembly = prepare(study)
         whole, result = solve_accurately(solver, study, assembly, partial(advance, 0))
         # An emulator that was trained on all the data does not serve without some of them.
-        problem = whole.assembly.problem
+        problem = whole.assembly.problem._replace(near=result.joint.mean)
         if study.design.model.model.emulate:
             problem = problem._replace(model=assembly.problem.model)
         assembly, answers = whole.assembly._replace(problem=problem), []

@@ -136,8 +136,8 @@ def _of_points(
     scope: Scope,
     outputs: Array,
     values: Array,
-) -> tuple[_Sums, Array]:
-    """The means of the cells that have these `starts`, and each point's own variance."""
+) -> tuple[_Sums, Array | None]:
+    """The means of the cells with these `starts`, and the points' variances if those differ."""
     measurement, reactions = (
         experiment.measurement,
         [*dict.fromkeys(experiment.observable.reactions)],
@@ -147,7 +147,9 @@ def _of_points(
         constant[scope.offsets[reaction] :][: len(scope.grids[reaction].energies)] = 1
     slopes = response(experiment.calculated(scope), outputs, constants, values)
     low, high = measurement.energy_low, measurement.energy_high
-    variance = np.einsum("ia,iab,ib->i", slopes, scatter.within(reactions, low, high), slopes)
+    variance = None
+    if len(starts) < len(low):
+        variance = np.einsum("ia,iab,ib->i", slopes, scatter.within(reactions, low, high), slopes)
     low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
     means = np.add.reduceat(slopes, starts) / np.diff(starts, append=len(slopes))[:, None]
     weights = np.hstack([np.diag(column) for column in means.T])

@@ -89,6 +89,8 @@ class Sizes(NamedTuple):
     effects: tuple[RandomEffect, ...]
     values: Array
     pools: tuple[Pool, ...] = ()
+    by_typical: Array | None = None
+    """(S, effects) the sizes for each of the pools' typical sizes, from which a sweep starts."""
 
     def scatter(self, data: LinearData) -> Array:
         """(E,) each experiment's size of point-to-point scatter."""
@@ -113,6 +115,12 @@ class Sizes(NamedTuple):
         """Of some effects of one kind, in the fit with these sizes."""
         return cavity_at(fit, [self.effects[index] for index in members], self.values[members])
 
+    def without(self, experiment: int) -> "Sizes":
+        """A start for the same data without that experiment, whose effects must then be put in."""
+        kept = [each.experiment != experiment for each in self.effects]
+        by_typical = None if self.by_typical is None else self.by_typical[:, kept]
+        return Sizes((), self.values[kept], (), by_typical)
+
     def change_from(self, other: "Sizes") -> float:
         """The largest relative one."""
         return float(np.abs(np.log(self.values / other.values)).max(initial=0))
@@ -131,19 +139,22 @@ def learn(data: LinearData, start: Sizes, sweeps: int = _MAX_SWEEPS) -> Sizes:
         if effect.size is None:
             groups.setdefault(effect.pool or index, []).append(index)
     sizes = start
+    if start.by_typical is None:
+        sizes = start._replace(by_typical=np.outer(TYPICAL_SIZES, np.ones(len(start.values))))
     for _ in range(sweeps if groups else 0):
-        fit, values, pools = sizes.fit(data), sizes.values.copy(), []
-        for number, members in enumerate(map(np.array, groups.values())):
-            pool = _pool(fit, sizes, members, sizes.pools[number].matched if sizes.pools else None)
-            values[members] = np.sqrt(pool.typical() @ pool.matched**2)
-            pools.append(pool)
-        sizes, last = Sizes(sizes.effects, values, tuple(pools)), sizes
+        assert sizes.by_typical is not None
+        fit, values, by_typical = sizes.fit(data), sizes.values.copy(), sizes.by_typical.copy()
+        pools = [_pool(fit, sizes, np.array(each), by_typical[:, each]) for each in groups.values()]
+        for pool in pools:
+            values[pool.members] = np.sqrt(pool.typical() @ pool.matched**2)
+            by_typical[:, pool.members] = pool.matched
+        sizes, last = Sizes(sizes.effects, values, tuple(pools), by_typical), sizes
         if sizes.change_from(last) < SIZE_TOLERANCE:
             break
     return sizes
 
 
-def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array | None) -> Pool:
+def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array) -> Pool:
     """One sweep over a pool, whose `last` sweep matched these sizes (S, G)."""
     effects = [sizes.effects[index] for index in members]
     is_pooled, held, log_held = (
@@ -154,8 +165,7 @@ def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array | None) -
     # The scatter of one experiment's points says little of another's, whatever s is.
     interacts = is_pooled and effects[0].columns is not None
     if interacts:
-        held = np.outer(TYPICAL_SIZES, np.ones(len(members))) if last is None else last
-        others = sizes.values.copy()
+        held, others = last, sizes.values.copy()
         others[members] = 0
         without = LinearFit(fit.equations, sizes._replace(values=others).std(fit.equations.data))
         cavity, log_held = cavities(without, effects, held)

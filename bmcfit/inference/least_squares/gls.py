@@ -25,9 +25,6 @@ _SINGULAR = 1e-13  # the eigenvalue of a matrix with a unit diagonal
 # A convention.
 _MAX_SECONDARY_SHARE = 0.01
 
-SECOND_MINIMUM = "a second minimum"
-"""How that fault begins."""
-
 
 class Fit(NamedTuple):
     """A normal approximation to the posterior at its minimum, in the latent coordinates."""
@@ -47,7 +44,7 @@ def _second_minimum(density: PosteriorDensity, modes: Modes) -> list[str]:
     row = np.abs((secondary.w - secondary.main_w)[density.free, :1] / main.std()).argmax()
     first, second = density.prior.values(np.hstack([main.w, secondary.w[:, :1]]))[row]
     return [
-        f"{SECOND_MINIMUM} holds about {secondary.share:.0%} of the probability "
+        f"a second minimum holds about {secondary.share:.0%} of the probability "
         f"({density.problem.names[row]} near {second:.4g}, against {first:.4g}), which one normal "
         "distribution cannot describe: use method bmc, or a prior that rules one of them out"
     ]
@@ -55,9 +52,18 @@ def _second_minimum(density: PosteriorDensity, modes: Modes) -> list[str]:
 
 def fit(density: PosteriorDensity, seed: int, tolerance: float = _TOLERANCE) -> Fit:
     """The most probable minimum with θ at its centre, by default to rounding error."""
-    modes, f = find_modes(density, seed), len(density.free)
-    faults = _second_minimum(density, modes)
-    found = minimise(density, modes.main.w, density.free, tolerance)
+    f, near = len(density.free), density.problem.near
+    if near is None:
+        modes = find_modes(density, seed)
+        start, faults, searched = (
+            modes.main.w,
+            _second_minimum(density, modes),
+            modes.main.iterations,
+        )
+    else:
+        start, faults, searched = np.zeros((density.size, 1)), [], 0
+        start[:f] = density.prior.starts_at(near[:, None])[:f]
+    found = minimise(density, start, density.free, tolerance)
     local = density.expand(found.w, density.varied)
     (covariance,), (response,) = local.conditional(f)
     decrement = local.gradient[0, :f] @ covariance @ local.gradient[0, :f]
@@ -73,7 +79,7 @@ def fit(density: PosteriorDensity, seed: int, tolerance: float = _TOLERANCE) -> 
             f"the data cannot tell {density.problem.names[inflation.argmax()]} from other "
             "parameters, and its prior is too wide for the arithmetic: fix it or narrow its prior"
         ]
-    iterations = modes.main.iterations + found.iterations
+    iterations = searched + found.iterations
     return Fit(found.w[:, 0], (covariance + covariance.T) / 2, response, iterations, tuple(faults))
 
 

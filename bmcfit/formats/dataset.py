@@ -71,7 +71,7 @@ class Dataset(NamedTuple):
     """b, or empty for a pure number."""
     uncertainties: tuple[Uncertainty, ...]
     extras: Mapping[str, Array]
-    """Those of thickness (atoms/b), self_shielding and self_shielding_uncertainty that it has."""
+    """Any of thickness (atoms/b), temperature (K), self_shielding and its _uncertainty."""
     resolution: Array | None = None
     """(points,) the full width of the energy, and NaN where the file gives none."""
 

@@ -17,6 +17,8 @@ _STATUSES = {
     "correlated with": ("COREL",),
 }
 _VARIABLES = ("THICKNESS", "TEMP", "E-LVL", "E-EXC", "FLAG")
+_EXTRAS = {"THICKNESS": "thickness", "TEMP": "temperature"}
+_HEADINGS = {"thickness": "thickness_atoms/b", "temperature": "temperature_K"}
 
 
 def list_sets(subentries: Sequence[Subentry]) -> Iterator[str]:
@@ -100,7 +102,7 @@ def set_as_table(data: ExforSet) -> Iterator[str]:
     others = {
         f"{field.heading} ({field.unit})": data.column(field)
         for field in data.fields(*_VARIABLES)
-        if field.heading.lower() not in data.dataset.extras
+        if _EXTRAS.get(field.heading) not in data.dataset.extras
     }
     return as_table(data.dataset, comments, others)
 
@@ -116,7 +118,7 @@ def as_table(data: Dataset, comments: Sequence[str], others: dict[str, Array]) -
     for each in data.uncertainties:
         columns[f"{each.name}_b" if data.unit else each.name] = each.values
     for name, values in data.extras.items():
-        columns["thickness_atoms/b" if name == "thickness" else name] = values
+        columns[_HEADINGS.get(name, name)] = values
     columns |= others
     yield ",".join(columns)
     row_format = ",".join(["%.12g"] * len(columns))

@@ -46,6 +46,12 @@ def dimension(unit: str) -> str | None:
     return _BASES.get(unit.casefold())
 
 
+def kelvin_at_zero(unit: str) -> float | None:
+    """What to add to a column of temperatures for K, if its unit is the kelvin or Celsius's."""
+    symbol = unit.casefold().removeprefix("deg").lstrip("°-_. ")
+    return {"k": 0.0, "kelvin": 0.0, "c": 273.15, "celsius": 273.15}.get(symbol)
+
+
 def scale(unit: str, base: str) -> float:
     """The factor from a column's `unit` to `base`. `MEV` is MeV, as it is in EXFOR."""
     if dimension(unit) != base:

@@ -42,6 +42,8 @@ class Measurement(NamedTuple):
     components: tuple[Component, ...] = ()
     thickness: Array | None = None
     """(points,) atoms/barn, where the file gives it."""
+    temperature: Array | None = None
+    """(points,) the sample's, in K, where the file gives it."""
     self_shielding: Array | None = None
     """(points,) a transmission's factor F_T, where the file gives it."""
     self_shielding_uncertainty: Array | None = None
@@ -67,7 +69,8 @@ class Expected(NamedTuple):
     reactions: tuple[Reaction, ...]
     """One; a numerator and a denominator; or one for each nuclide of a mixture."""
     kind: str = "cross_section"
-    """Or ratio, transmission, maxwellian or spectrum."""
+    """Or ratio, maxwellian, spectrum, transmission, self_indication, capture_yield or
+    fission_yield. The reactions of the last three are the capture or fission that is counted."""
     levels: tuple[float, ...] = ()
     """The target's excited levels in eV, ascending, for inelastic data."""
     normalization: float = 0.0

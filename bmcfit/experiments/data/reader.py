@@ -51,6 +51,7 @@ def read_measurement(node: Node, name: str, expected: Expected, sources: Sources
         covariance.correlation,
         covariance.components,
         thickness=data.extras.get("thickness"),
+        temperature=data.extras.get("temperature"),
         self_shielding=data.extras.get("self_shielding"),
         self_shielding_uncertainty=data.extras.get("self_shielding_uncertainty"),
         excluded=np.column_stack(dropped) if excluded.any() else None,

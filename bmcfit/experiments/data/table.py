@@ -49,7 +49,7 @@ def read_table_data(
             columns = _rename_all(node["columns"], table)
         if "units" in node:
             columns = _add_units(node["units"], columns)
-    data = read_dataset(table, columns, unit, reaction, named, needs_energy=kind != "spectrum")
+    data = read_dataset(table, columns, unit, reaction, named, kind)
     if kind == "cross_section":
         _refuse_maxwellian(table, columns)
     return data

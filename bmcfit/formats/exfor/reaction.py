@@ -5,8 +5,22 @@ from typing import NamedTuple
 
 _PROCESSES = {"TOT": "total", "EL": "elastic", "G": "capture", "F": "fission", "INL": "inelastic"}
 _SPECTRA = {"MXW": "maxwellian", "SPA": "spectrum", "FIS": "spectrum"}
+_OF_SAMPLES = {
+    ("TOT", "TRN"): "transmission",
+    ("G", "SIF"): "self_indication",
+    ("F", "SIF"): "self_indication",
+    ("G", "RYL"): "capture_yield",
+    ("F", "RYL"): "fission_yield",
+}
+"""By process and parameter. SIF is the indicator's count with the filter over that without it,
+and RYL the reactions for each incident neutron."""
+SAMPLE_KINDS = frozenset(_OF_SAMPLES.values())
+"""The kinds that depend on a sample's thickness."""
 _IN_WORDS = {
     "transmission": "transmission",
+    "self_indication": "self-indication",
+    "capture_yield": "yield",
+    "fission_yield": "yield",
     "maxwellian": "Maxwellian average",
     "spectrum": "spectrum average",
 }
@@ -28,7 +42,7 @@ class MeasuredQuantity(NamedTuple):
     """What was measured."""
 
     kind: str
-    """cross_section, transmission, maxwellian, spectrum or ratio."""
+    """cross_section, maxwellian, spectrum, ratio, or one of SAMPLE_KINDS."""
     terms: tuple[Term, ...]
     """One, or a numerator and a denominator."""
     evaluated: bool
@@ -64,14 +78,14 @@ def _single(code: str) -> MeasuredQuantity | None:
     partial = product and (process == "F" or not re.fullmatch(r"\d+-[A-Z]+-\d+", product))
     by_level = (process, branch) == ("INL", "PAR")
     weights = set(modifiers.split("/")) - {"", "AV"}
-    if partial or particle or (branch and not by_level) or len(weights) > 1:
+    if partial or particle or (branch and not by_level):
         return None
-    if (process, parameter) == ("TOT", "TRN") and weights <= {"SPA"}:
-        kind: str | None = "transmission"
-    elif parameter == "SIG":
+    # TMP, in either place, says that the sample was not at room temperature.
+    kind = _OF_SAMPLES.get((process, parameter.removesuffix("/TMP")))
+    if kind:
+        kind = kind if weights <= {"SPA", "TMP"} else None
+    elif parameter == "SIG" and len(weights) <= 1:
         kind = _SPECTRA.get(weights.pop()) if weights else "cross_section"
-    else:
-        return None
     target = f"{symbol.capitalize()}-{mass}{state[1:].lower().replace('g', '')}"
     term = Term(target, _PROCESSES[process], by_level)
     evaluated = not {"EVAL", "RECOM", "CALC"}.isdisjoint(origin.split("/"))

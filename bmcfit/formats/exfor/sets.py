@@ -21,7 +21,7 @@ from bmcfit.formats.exfor.entry import Code, Field, Subentry, fortran_number
 from bmcfit.formats.exfor.reaction import read_quantity
 from bmcfit.formats.exfor.resolution import RESOLUTIONS, full_width
 from bmcfit.formats.tables.headings import column_key
-from bmcfit.formats.units import dimension, scale
+from bmcfit.formats.units import dimension, kelvin_at_zero, scale
 
 _VALUES = ("DATA", "DATA-APRX")
 _LIMITS = ("DATA-MIN", "DATA-MAX")
@@ -116,9 +116,6 @@ class ExforSet:
             raise InputError(f"{self.label} holds no values under DATA", self.position)
         unit = "" if self.fields(*_VALUES)[0].unit == "NO-DIM" else "b"
         value = self.scaled(_VALUES, unit)
-        thickness = self._first_of(
-            [self.column(f) for f in self.fields("THICKNESS") if dimension(f.unit) == "atoms/b"]
-        )
         low, high = self._energies()
         resolutions = self.fields(*RESOLUTIONS)
         return Dataset(
@@ -129,9 +126,27 @@ class ExforSet:
             value,
             unit,
             self._with_total_marked(list(self._uncertainties(value, unit))),
-            {} if np.isnan(thickness).any() else {"thickness": thickness},
+            self._sample(),
             full_width(resolutions, self.column, low) if resolutions else None,
         )
+
+    def _sample(self) -> dict[str, Array]:
+        """The thickness in atoms/b and the temperature in K, where every point has one."""
+        thicknesses = [
+            self.column(f) for f in self.fields("THICKNESS") if dimension(f.unit) == "atoms/b"
+        ]
+        # Self-indication has a filter and then an indicator. Otherwise, several say nothing.
+        most = 2 if self.quantity and self.quantity.kind == "self_indication" else 1
+        if (np.isfinite(thicknesses).sum(axis=0) > most).any():
+            thicknesses = []
+        temperatures = [
+            self.column(f) + zero
+            for f in self.fields("TEMP")
+            if (zero := kelvin_at_zero(f.unit)) is not None
+        ]
+        thickness, temperature = self._first_of(thicknesses), self._first_of(temperatures)
+        sample = {} if np.isnan(thickness).any() else {"thickness": thickness}
+        return sample | ({"temperature": temperature} if (temperature > 0).all() else {})
 
     @property
     def gives_temperature(self) -> bool:

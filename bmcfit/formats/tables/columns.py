@@ -10,12 +10,18 @@ from bmcfit.errors import InputError
 from bmcfit.formats.dataset import EXFOR_ROLES, Dataset, Role, Uncertainty
 from bmcfit.formats.tables.headings import split_heading
 from bmcfit.formats.tables.table import Table
-from bmcfit.formats.units import dimension, scale
+from bmcfit.formats.units import dimension, kelvin_at_zero, scale
 
 ENERGIES = ("energy", "energy_low", "energy_high")
 EXTRAS = {"thickness": "atoms/b", "self_shielding": "", "self_shielding_uncertainty": ""}
 MEANINGS = (*ENERGIES, "value", *EXTRAS)
 
+_OWN_HEADINGS = {
+    "self_indication": ("self_indication", "self_indication_ratio", "sif", "sir"),
+    "capture_yield": ("capture_yield", "yield"),
+    "fission_yield": ("fission_yield", "yield"),
+}
+"""Headings of the values of one kind of observable. Any other kind ignores such a column."""
 _FILLERS = {"neutron", "incident", "lab", "measured", "experimental", "exp", "bin", "group", "of"}
 _FILLERS |= {"average", "averaged", "avg", "mean", "edge", "bound", "absolute", "abs", "n", "g"}
 _ENERGY = {"e", "en", "ein", "elab", "energy", "energies", "kt"}
@@ -60,6 +66,14 @@ class Column(NamedTuple):
         return "value" if words and words <= _VALUE | _REACTIONS.keys() else None
 
     @property
+    def kelvin_at_zero(self) -> float | None:
+        """What to add to its numbers for K, if it is headed as a temperature with a unit."""
+        name, _, unit = self.name.removeprefix("sample_").partition("_")
+        if name in ("temperature", "temp") or (name == "t" and self.unit):
+            return None if unit and self.unit else kelvin_at_zero(self.unit or unit)
+        return None
+
+    @property
     def reaction(self) -> str | None:
         """The reaction that a column of values is headed with."""
         return next((_REACTIONS[word] for word in self.name.split("_") if word in _REACTIONS), None)
@@ -97,14 +111,15 @@ def read_dataset(
     unit: str | None = None,
     reaction: str | None = None,
     named: Collection[str] = (),
-    needs_energy: bool = True,
+    kind: str | None = None,
 ) -> Dataset:
     """The measurement in a table, whose values must be in `unit` (b or "") if that is given.
 
     `reaction` chooses among columns of values that are headed with reactions. The `named` columns
-    are read as uncertainties, whatever their headings.
+    are read as uncertainties, whatever their headings. `kind` is the observable's, if known.
     """
-    found = _by_meaning(table, columns, reaction, needs_energy)
+    columns = _with_own_values(table, columns, kind)
+    found = _by_meaning(table, columns, reaction, needs_energy=kind != "spectrum")
     if unit is None:
         unit = "b" if found["value"].unit and dimension(found["value"].unit) != "" else ""
     bases = dict.fromkeys(ENERGIES, "eV") | {"value": unit} | EXTRAS
@@ -128,8 +143,31 @@ def read_dataset(
             _uncertainty(table, column, array, data["value"], unit)
             for column, array in zip(errors, arrays[len(found) :], strict=True)
         ),
-        {name: data[name] for name in EXTRAS if name in data},
+        {name: data[name] for name in EXTRAS if name in data}
+        | (_temperature(table, columns) if kind in (None, "transmission", *_OWN_HEADINGS) else {}),
     )
+
+
+def _with_own_values(table: Table, columns: Sequence[Column], kind: str | None) -> Sequence[Column]:
+    """The columns, of which one headed as this kind of observable is the only one of values."""
+    values = [column for column in columns if column.meaning == "value"]
+    kinds = [kind] if kind else [] if values else list(_OWN_HEADINGS)
+    own = [c for c in columns if any(c.name in _OWN_HEADINGS.get(each, ()) for each in kinds)]
+    if own and not any(column.name == "value" for column in values):
+        return [c._replace(name="value") if c in own else c for c in columns if c not in values]
+    for column in values if kind in _OWN_HEADINGS else ():
+        if "transmission" in column.name:
+            cause = f"{table.label(column.number)} is no {kind}"
+            raise _header_error(table, cause, "{value: HEADING}")
+    return columns
+
+
+def _temperature(table: Table, columns: Sequence[Column]) -> dict[str, Array]:
+    """The sample's, in K. Without a unit, a column says nothing of it."""
+    found = [(c, zero) for c in columns if (zero := c.kelvin_at_zero) is not None]
+    if len(found) > 1:
+        raise _ambiguity(table, found[0][0], found[1][0], "temperature")
+    return {"temperature": table.numbers([found[0][0].number])[0] + found[0][1]} if found else {}
 
 
 def _by_meaning(

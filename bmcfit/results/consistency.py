@@ -51,7 +51,7 @@ def _records(result: Result) -> Iterator[tuple[str, Any, Shapes]]:
     yield "misfit", result.misfit, {"by_experiment": (experiments,), "by_prior": (n + m,)}
     for name, experiment in result.experiments.items():
         columns = ("energy", "energy_low", "energy_high", "measured", "uncertainty", "calculated")
-        sizes = dict.fromkeys((*columns, "scatter"), (experiment.energy.size,))
+        sizes = dict.fromkeys((*columns, "scatter", "self_shielding"), (experiment.energy.size,))
         yield f"experiments/{name}", experiment, sizes
     for reaction, section in result.cross_sections.items():
         yield f"cross_sections/{reaction}", section, _moment_shapes(section.energy.size)

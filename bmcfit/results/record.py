@@ -132,6 +132,8 @@ class FittedExperiment(NamedTuple):
     """(k, 3) low energy, high energy and value of the points in range that the deck left out."""
     scatter: Array | None = None
     """The standard deviation of each point from the resonance scatter."""
+    self_shielding: Array | None = None
+    """What multiplied each point's dilute value at the posterior mean: F, F R or a yield's Fc."""
 
     @property
     def relative_scatter(self) -> float:

@@ -157,7 +157,11 @@ def _misfit(result: Result) -> list[str]:
     if "log_evidence" in result.diagnostics:
         value, error = (result.diagnostics[key] for key in ("log_evidence", "log_evidence_error"))
         uncertainty = f" +- {error:.2f}" if error else ""
-        sentences.append(f"The log evidence is {value:.2f}{uncertainty}.")
+        sentences.append(
+            "The log evidence is not known, since too many points share their resonance scatter."
+            if np.isnan(float(value))
+            else f"The log evidence is {value:.2f}{uncertainty}."
+        )
     for name, each in result.experiments.items():
         if each.excluded is not None:
             sentences.append(f"Excluded from {name}: {text.counted(len(each.excluded), 'point')}.")

@@ -139,6 +139,9 @@ def evidence(solution: Solution, analysis: Analysis | None) -> dict[str, float]:
     value = float(found.get("log_evidence", solution.misfit.log_evidence))
     gain, error = 0.0, 0.0
     if analysis is not None:
+        if analysis.unstated.scatter and not analysis.unstated.scatter.is_whole:
+            # What overlapping points share within their cells would change it by hundreds.
+            return {"log_evidence": math.nan, "log_evidence_error": math.nan}
         gain, error = log_evidence_gain(analysis.fit.equations.data, analysis.unstated.sizes)
     error = math.hypot(error, float(found.get("log_evidence_error", 0.0)))
     return {"log_evidence": value + gain, "log_evidence_error": error}

@@ -149,3 +149,33 @@ def test_averages_over_a_spectrum_and_groups_scatter_by_their_weights():
     both = np.kron(np.eye(2), weights)
     groups = both @ covariance_of((TOTAL, edges), (CAPTURE, edges)) @ both.T
     assert result.multigroup.scatter_covariance == pytest.approx(groups, rel=0.02)
+
+
+@pytest.mark.parametrize("layout", ["one sparse grid", "two bands", "oversampled"])
+def test_cells_allow_for_points_that_share_their_scatter(monkeypatch, layout):
+    """Against the same deck with every point's covariance kept."""
+    middles, width, sets = {
+        "one sparse grid": (np.geomspace(1e4, 3e4, 70), 20.0, 4),
+        "two bands": (
+            np.r_[np.linspace(1.2e4, 1.25e4, 140), np.linspace(2.4e4, 2.5e4, 140)],
+            500.0,
+            1,
+        ),
+        "oversampled": (np.linspace(1e4, 3e4, 140), 1000.0, 2),
+    }[layout]
+    stage, point = stage_of(urr(MODEL), ["capture"], middles, TRUE, FREE)
+    experiments = {}
+    for index in range(sets):
+        values = stage(point)[:, 0] * (1 + 1e-4 * index)
+        rows = np.column_stack([middles, values, 0.02 * values]).tolist()
+        data = {"columns": ["energy_eV", "value_b", "uncertainty_b"], "rows": rows}
+        experiments[f"set{index}"] = {"observable": "capture", "data": data, "energy_width": width}
+    deck = deck_of(experiments, predict={"reactions": ["capture"], "energies": [1.2e4, 2.5e4]})
+    deck["parameters"] |= {n: {"value": TRUE[n], "uncertainty": "20%"} for n in ("S1", "Gg0")}
+    exact = run(deck)
+    monkeypatch.setattr(module, "EXACT_BINS", 200)
+    merged = run(deck)
+    found, expected = (each.cross_sections["capture"].std for each in (merged, exact))
+    assert found == pytest.approx(expected, rel=0.1)
+    assert np.isfinite(exact.diagnostics["log_evidence"])
+    assert np.isnan(merged.diagnostics["log_evidence"])

@@ -14,6 +14,13 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray
 from bmcfit.errors import InputError
 from bmcfit.experiments.design import Groups
+from bmcfit.experiments.discrepancy.cells import (
+    Windows,
+    cell_starts,
+    for_uneven_weights,
+    is_overlapped,
+    windows_of,
+)
 from bmcfit.experiments.energy.grid_choice import exact_grids
 from bmcfit.experiments.energy.quadrature import averages
 from bmcfit.experiments.energy.scope import BoundModel, NeededEnergies, Scope
@@ -27,6 +34,8 @@ EXACT_BINS = 600
 MAX_BINS = 4000
 _FEWEST_CELLS, _MOST_CELLS = 4, 48
 """Of one experiment, beyond that."""
+_MATERIAL = 0.1
+"""The scatter of a point, as a share of its statistical variance, that a likelihood notices."""
 _SPECTRUM_BINS = 32
 _WIDEST_PIECE = 0.1
 """Of a group, in ln E. A weight of 1/E is then flat enough on it to give a variance to 0.1%."""
@@ -41,6 +50,8 @@ class SharedScatter(NamedTuple):
     """(cells,) each cell's first point."""
     covariance: Array
     """Between the means of all experiments' cells."""
+    is_whole: bool
+    """False if points that were merged share much of their scatter with other points."""
 
 
 class _Sums(NamedTuple):
@@ -59,9 +70,8 @@ def scatter_of_data(
     scatter, most = _scatter_at(scope.bound, used, values), _most_cells(experiments)
     sums, variances, starts = [], [], []
     for experiment in experiments:
-        points = len(experiment.measurement.value)
-        cells = min(points, most) if _can_be_merged(experiment) else points
-        starts.append(np.arange(cells) * points // cells)
+        middles = (experiment.measurement.energy_low + experiment.measurement.energy_high) / 2
+        starts.append(cell_starts(middles, most if _can_be_merged(experiment) else len(middles)))
         if experiment.observable.axis == "Energy":
             own, variance = _of_points(experiment, starts[-1], scatter, scope, outputs, values)
         else:
@@ -70,10 +80,30 @@ def scatter_of_data(
         variances.append(variance)
     covariance = _covariance(scatter, sums)
     by_cell = np.split(covariance.diagonal(), np.cumsum([len(each) for each in starts]))
-    own_variances = (
-        cell if own is None else own for own, cell in zip(variances, by_cell, strict=False)
+    by_point = [cell if own is None else own for own, cell in zip(variances, by_cell, strict=False)]
+    shared = SharedScatter(tuple(by_point), tuple(starts), covariance, is_whole=True)
+    return shared if all(own is None for own in variances) else _for_cells(shared, experiments)
+
+
+def _for_cells(flat: SharedScatter, experiments: Sequence[Experiment]) -> SharedScatter:
+    """From the covariance of flat averages over the cells, that of their points' weighted means."""
+    spans, points, is_merged, is_material, first = [], [], [], [], 0
+    for each, starts, variance in zip(experiments, flat.starts, flat.variances, strict=True):
+        cells, first = first + np.arange(len(starts)), first + len(starts)
+        counts = np.diff(starts, append=len(variance))
+        is_merged.append(counts > 1)
+        if each.observable.axis == "Energy":
+            span, own = windows_of(each.measurement, variance, starts, cells, flat.covariance)
+            spans.append(span)
+            points.append(own)
+            is_large = variance > _MATERIAL * each.measurement.uncertainty**2
+            is_material.append(is_large & (counts > 1).repeat(counts))
+    every = Windows.joined(points)
+    covariance = for_uneven_weights(
+        flat.covariance, Windows.joined(spans), every, np.concatenate(is_merged)
     )
-    return SharedScatter(tuple(own_variances), tuple(starts), covariance)
+    is_lost = np.concatenate(is_material) & is_overlapped(every.low, every.high)
+    return flat._replace(covariance=covariance, is_whole=not is_lost.any())
 
 
 def scatter_of_groups(

@@ -7,7 +7,8 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, lower_inverse
 from bmcfit.experiments.data.measurement import Measurement
 from bmcfit.experiments.discrepancy.keys import Unrecognized
-from bmcfit.experiments.energy.scope import EnergyScale, Scope, Value
+from bmcfit.experiments.energy.quadrature import Quadrature
+from bmcfit.experiments.energy.scope import EnergyScale, Scope, Value, summed
 from bmcfit.experiments.expression import Expression, Linear, Matrix
 from bmcfit.experiments.likelihood.densities import Likelihood
 from bmcfit.experiments.observables.base import Observable
@@ -42,6 +43,10 @@ class Experiment(NamedTuple):
 
     def calculated(self, scope: Scope) -> Expression:
         """t at every point."""
+        if binning := self.measurement.binning:
+            in_parts = self._replace(measurement=self.measurement.in_parts(binning))
+            mean = Quadrature(binning.parts.low, binning.parts.share, binning.parts.starts)
+            return summed(in_parts.calculated(scope), mean)
         t = self.observable.expression(self.measurement, scope.with_scale(self.energy_scale))
         for effect in self.effects:
             t = effect.apply(t, self.measurement, scope)
@@ -49,10 +54,7 @@ class Experiment(NamedTuple):
 
     def take(self, points: IntArray) -> "Experiment":
         """The experiment with only these points, whose uncertainties are then independent."""
-        whole = self.measurement._replace(correlation=None, excluded=None, common=())
-        few = Measurement._make(f[points] if isinstance(f, np.ndarray) else f for f in whole)
-        components = tuple(each.take(points) for each in whole.components)
-        return self._replace(measurement=few._replace(components=components))
+        return self._replace(measurement=self.measurement.take(points))
 
     def frozen(self, scope: Scope, values: Array) -> "Experiment":
         """With its energy scale fixed as in `values` (d,), so that the model can run exactly."""

@@ -1,5 +1,6 @@
 """Measured values with their uncertainties, whatever file they came from."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,52 @@ class Component(NamedTuple):
     def take(self, points: IntArray) -> "Component":
         relative, absolute = (None if part is None else part[points] for part in self[1:])
         return Component(self.name, relative, absolute)
+
+
+class Stretches(NamedTuple):
+    """Each bin's value as a weighted mean of flat averages. Each field is (stretches,)."""
+
+    low: Array
+    high: Array
+    share: Array
+    """Those of one bin sum to 1."""
+    owner: IntArray
+    """The bin, ascending."""
+
+    @property
+    def starts(self) -> IntArray:
+        """(bins + 1,) each bin's first stretch, and then their number."""
+        return np.append(0, np.cumsum(np.bincount(self.owner)))
+
+    def take(self, bins: IntArray) -> "Stretches":
+        """Those of these ascending bins."""
+        kept = np.isin(self.owner, bins)
+        owner = np.searchsorted(bins, self.owner[kept])
+        return Stretches(self.low[kept], self.high[kept], self.share[kept], owner)
+
+
+class Binning(NamedTuple):
+    """How `bins` made a measurement's points.
+
+    Channels may cover a bin unevenly, so its calculated value is not the flat average over it.
+    `Experiment.calculated` takes the mean over the `parts`, each of which an observable sees as a
+    point with a bin of its own. So an observable must not keep arrays by point.
+    """
+
+    channels: "Measurement"
+    counts: IntArray
+    """(bins,) of channels."""
+    parts: Stretches
+    factors: Mapping[str, Array]
+    """The measurement's self-shielding columns, for each of the `parts`."""
+    covered: Stretches
+    """The energies whose resonances the channels have seen."""
+
+    def take(self, bins: IntArray) -> "Binning":
+        kept = np.isin(self.parts.owner, bins)
+        factors = {name: column[kept] for name, column in self.factors.items()}
+        parts, covered = self.parts.take(bins), self.covered.take(bins)
+        return Binning(self.channels, self.counts[bins], parts, factors, covered)
 
 
 class Measurement(NamedTuple):
@@ -59,6 +106,34 @@ class Measurement(NamedTuple):
     """What correlated statistical uncertainties have in common, which that law leaves out."""
     reference: Array | None = None
     """(points,) the values of which a relative extra uncertainty is taken, if not `value`."""
+    binning: Binning | None = None
+
+    @property
+    def covered(self) -> Stretches:
+        """The energies whose resonances each point has seen."""
+        if self.binning:
+            return self.binning.covered
+        count = len(self.value)
+        return Stretches(self.energy_low, self.energy_high, np.ones(count), np.arange(count))
+
+    def with_columns(self, columns: Mapping[str, Array]) -> "Measurement":
+        """With other values in the fields of these names."""
+        return Measurement._make((self._asdict() | dict(columns)).values())
+
+    def take(self, points: IntArray) -> "Measurement":
+        """With only these ascending points, whose uncertainties are then independent."""
+        whole = self._replace(correlation=None, excluded=None, common=())
+        few = Measurement._make(f[points] if isinstance(f, np.ndarray) else f for f in whole)
+        return few._replace(
+            components=tuple(each.take(points) for each in self.components),
+            binning=self.binning.take(points) if self.binning else None,
+        )
+
+    def in_parts(self, binning: Binning) -> "Measurement":
+        """With a point for each part of its bins."""
+        low, high, _, owner = binning.parts
+        parts = self._replace(binning=None).take(owner).with_columns(binning.factors)
+        return parts._replace(energy_low=low, energy_high=high)
 
 
 class Expected(NamedTuple):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bmcfit.arrays import BoolArray
+from bmcfit.arrays import BoolArray, IntArray
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.experiments.data.covariance import Context, Covariance, read_covariance
@@ -14,12 +14,12 @@ from bmcfit.experiments.data.points import check_points, choose_points
 from bmcfit.experiments.data.repeats import check_no_copied_rows
 from bmcfit.experiments.data.table import read_table_data
 from bmcfit.experiments.data.uncertainty import UnclearError, named_columns
-from bmcfit.experiments.data.widths import WIDTH_KEY, read_bins
+from bmcfit.experiments.data.widths import WIDTH_KEY, read_bins, widths_seen
 from bmcfit.formats.dataset import Dataset
 
 MATRIX_KEYS = ("covariance", "correlation")
 DATA_KEYS = ("data", "energy_range", "exclude", "uncertainty", "correlated", *MATRIX_KEYS)
-POINT_KEYS = (*DATA_KEYS, WIDTH_KEY)
+POINT_KEYS = (*DATA_KEYS, WIDTH_KEY, "bins")
 """For observables whose points each have a neutron energy."""
 _OVER_SPECTRA = ("maxwellian", "spectrum")
 
@@ -27,6 +27,37 @@ _OVER_SPECTRA = ("maxwellian", "spectrum")
 def read_measurement(node: Node, name: str, expected: Expected, sources: Sources) -> Measurement:
     """The measurement that the POINT_KEYS of the experiment `name` describe."""
     whole, matching, notes = _read_dataset(node, expected, sources)
+    if "bins" not in node:
+        return _read_points(node, name, expected, sources, whole, matching, notes)[0]
+    from bmcfit.experiments.data import binning
+    from bmcfit.experiments.data.channels import channels_of
+
+    edges = binning.read_edges(node["bins"])
+    inside = binning.within_edges(node["bins"], edges, whole, matching)
+    unbinned = expected._replace(has_scatter=False)
+    raw, data, points = _read_points(node, name, unbinned, sources, whole, inside, notes)
+    # Points that are left out keep their channels, and so leave gaps.
+    channels = channels_of(whole, matching).take(points)
+    seen, is_guess = widths_seen(node, data, channels.width)
+    if is_guess and expected.has_scatter:
+        note = (
+            f"{name}: some points lie too far apart to be adjacent channels, and each of those is "
+            f"taken to average over 5% of its energy: give the true width as `{WIDTH_KEY}`"
+        )
+        raw = raw._replace(notes=(*raw.notes, note))
+    return binning.binned(node["bins"], edges, data, raw, channels, seen)
+
+
+def _read_points(
+    node: Node,
+    name: str,
+    expected: Expected,
+    sources: Sources,
+    whole: Dataset,
+    matching: BoolArray,
+    notes: list[str],
+) -> tuple[Measurement, Dataset, IntArray]:
+    """The measurement of the `matching` rows that the deck uses, those rows, and their places."""
     points, excluded = choose_points(node, whole, matching)
     data = whole.take(points)
     check_points(data, has_energy=expected.kind != "spectrum")
@@ -44,7 +75,7 @@ def read_measurement(node: Node, name: str, expected: Expected, sources: Sources
         notes.append(on_shortfall(node, data, context, covariance.shortfall))
     limits = node["energy_range"].energies(2) if "energy_range" in node else None
     dropped = [column[excluded] for column in (whole.energy_low, whole.energy_high, whole.value)]
-    return Measurement(
+    measurement = Measurement(
         *read_bins(node, data, expected.has_scatter and expected.kind not in _OVER_SPECTRA),
         data.value,
         covariance.uncertainty,
@@ -60,6 +91,7 @@ def read_measurement(node: Node, name: str, expected: Expected, sources: Sources
         common=covariance.common,
         variance_law=covariance.variance_law,
     )
+    return measurement, data, points
 
 
 def _read_or_advise(node: Node, data: Dataset, context: Context) -> Covariance:

@@ -54,7 +54,7 @@ def check_no_repeats(experiments: Node, read: Sequence[Experiment]) -> None:
     if len(read) < 2:
         return
     _check_signatures(experiments, read)
-    measurements = {each.name: each.measurement for each in read}
+    measurements = {each.name: _unbinned(each.measurement) for each in read}
     names = list(measurements)
     for earlier, later, count in _shared_points(list(measurements.values())):
         first, second = names[earlier], names[later]
@@ -67,6 +67,10 @@ def check_no_repeats(experiments: Node, read: Sequence[Experiment]) -> None:
                 f"({experiments[first].key_position}); remove one, or give them energy ranges "
                 "that do not meet"
             )
+
+
+def _unbinned(measurement: Measurement) -> Measurement:
+    return measurement.binning.channels if measurement.binning else measurement
 
 
 def _check_signatures(experiments: Node, read: Sequence[Experiment]) -> None:

@@ -92,7 +92,8 @@ def read_statistical(experiment: Node, data: Dataset) -> Amount:
     if node.is_mapping:
         return _read_difference(node.mapping(("total", "minus")), data, Role.STATISTICAL)
     found = read_amount(node, data)
-    if not found.values.all():
+    # A channel with no counts belongs in the mean of its bin.
+    if not found.values.all() and "bins" not in experiment:
         point = int(np.argmin(found.values))
         cause = "a percentage of a value of zero" if not found.columns else "zero"
         raise data.error(point, f"the statistical uncertainty is {cause}: it must be above zero")

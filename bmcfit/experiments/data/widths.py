@@ -32,6 +32,20 @@ def read_bins(node: Node, data: Dataset, needs_width: bool) -> tuple[Array, Arra
     return data.energy_low - half, data.energy_high + half
 
 
+def widths_seen(node: Node, data: Dataset, spacing: Array) -> tuple[Array, bool]:
+    """The width over which each channel averages the resonances, and whether any is a guess.
+
+    It is the channel's `spacing` from its neighbours, unless it states a narrower one.
+    """
+    if WIDTH_KEY in node:
+        width, lacking = _stated_width(node[WIDTH_KEY], data), np.zeros(len(spacing), bool)
+    else:
+        lacking = _lacks_width(data)
+        width = np.where(lacking, _WIDEST_GUESS * data.energy_low, _resolution(data))
+    is_narrower = _is_point(data) & (width < spacing)
+    return np.where(is_narrower, width, spacing), bool((is_narrower & lacking).any())
+
+
 def suggested_width(data: Dataset) -> str | None:
     """A value for `energy_width`, or None if every point has a bin or a resolution.
 

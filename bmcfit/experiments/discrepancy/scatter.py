@@ -176,11 +176,16 @@ def _of_points(
     for constant, reaction in zip(constants, reactions, strict=True):
         constant[scope.offsets[reaction] :][: len(scope.grids[reaction].energies)] = 1
     slopes = response(experiment.calculated(scope), outputs, constants, values)
-    low, high = measurement.energy_low, measurement.energy_high
-    variance = None
-    if len(starts) < len(low):
-        variance = np.einsum("ia,iab,ib->i", slopes, scatter.within(reactions, low, high), slopes)
-    low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+    low, high, share, owner = measurement.covered
+    shares = slopes[owner] * share[:, None]
+    if len(starts) == len(slopes):
+        is_own = owner == starts[:, None]
+        weights = np.hstack([is_own * column for column in shares.T])
+        return _Sums([Bins(reaction, low, high) for reaction in reactions], weights), None
+    within = np.einsum("ia,iab,ib->i", shares, scatter.within(reactions, low, high), shares)
+    variance = np.add.reduceat(within, measurement.covered.starts[:-1])
+    low = np.minimum.reduceat(measurement.energy_low, starts)
+    high = np.maximum.reduceat(measurement.energy_high, starts)
     means = np.add.reduceat(slopes, starts) / np.diff(starts, append=len(slopes))[:, None]
     weights = np.hstack([np.diag(column) for column in means.T])
     return _Sums([Bins(reaction, low, high) for reaction in reactions], weights), variance

@@ -40,6 +40,9 @@ class Experiment(NamedTuple):
     likelihood: Likelihood = Likelihood()
     extra: Extra | None = None
     unrecognized: Unrecognized = Unrecognized()
+    part_of: str | None = None
+    """The first of the experiments that come from one measurement with it, or share its
+    normalisation."""
 
     def calculated(self, scope: Scope) -> Expression:
         """t at every point."""

@@ -48,7 +48,21 @@ def read_experiments(
             raise child.key_error(f"past the limit of {MAX_POINTS:,} points in all experiments")
         experiments.append(experiment)
         needs.append(need)
+    experiments = _as_parts(experiments, related)
     return tuple(_noting_unshared(each, experiments, related) for each in experiments), needs
+
+
+def _as_parts(experiments: list[Experiment], related: Mapping[str, str]) -> list[Experiment]:
+    """Each with the first of those that it is tied to, by its data or by a normalisation."""
+    first = {each.name: related.get(each.name, each.name) for each in experiments}
+    users: dict[str, str] = {}
+    for each in experiments:
+        for effect in each.effects:
+            if isinstance(effect, Normalization) and isinstance(effect.value, str):
+                old, new = first[each.name], first[users.setdefault(effect.value, each.name)]
+                if old != new:
+                    first = {name: new if own == old else own for name, own in first.items()}
+    return [each._replace(part_of=first[each.name]) for each in experiments]
 
 
 def _noting_unshared(

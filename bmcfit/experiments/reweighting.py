@@ -88,7 +88,9 @@ def _learned(assembly: Assembly, values: Array) -> Unstated:
     if all(effect.size is not None for effect in unstated.sizes.effects):
         return unstated
     data = linearise(problem, experiments, unstated)
-    start = last.sizes if last else assembly.reference.guess or unstated.sizes
+    start = last.sizes if last else assembly.reference.guess
+    if start is None or len(start.values) != len(unstated.sizes.values):
+        start = unstated.sizes
     return unstated._replace(
         sizes=learn(data, start._replace(effects=unstated.sizes.effects), _SWEEPS)
     )

@@ -73,8 +73,6 @@ class Model:
     """Whether it is code that the deck names, which runs only with the user's permission."""
     emulate = False
     """Whether solvers work on an emulator of that code."""
-    gives_all_partials = False
-    """Whether it gives every reaction, if it gives any but the total."""
     has_resonances = False
     """Whether it is an average over resonances, and so can give their `scatter`."""
     has_scatter = False
@@ -138,10 +136,10 @@ class Model:
             raise InputError(f"the model needs energies above zero, not {low:g} eV")
 
     def partials(self, nuclide: str, names: Collection[str]) -> list[str]:
-        """The total's parts besides elastic scattering, in a deck that uses these reactions."""
+        """The known parts of the total, in a deck that uses these reactions."""
         levels = [name for name in names if name.startswith("inelastic_")]
         inelastic = ["inelastic"] if "inelastic" in names else levels
-        return [name for name in ("capture", "fission") if name in names] + inelastic
+        return [name for name in ("elastic", "capture", "fission") if name in names] + inelastic
 
     def with_next_term(self, nuclides: Collection[str]) -> NextTerm | None:
         """The model with these nuclides' first omitted term, if it is a series that is cut off."""

@@ -90,6 +90,11 @@ class LinearModel(Model):
                 )
         return self._inputs
 
+    def partials(self, nuclide: str, names: Collection[str]) -> list[str]:
+        """All that the table has, so that asking for a prediction does not change the fit."""
+        tabulated = [each.name for each in self._tables if each.nuclide == nuclide]
+        return super().partials(nuclide, tabulated if "total" in names else names)
+
     def check_energies(
         self, reaction: Reaction, low: float, high: float, values: Mapping[str, float]
     ) -> None:

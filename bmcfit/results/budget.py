@@ -86,7 +86,9 @@ def budget(
     if analysis is None or unstated is None:
         return found
     # An experiment's own unknowns come after those of the defect.
-    own = (rows[rows >= len(covariance)] for rows, _ in unstated.columns)
+    own = [rows[rows >= len(covariance)] for rows, _ in unstated.columns]
+    # Those of a measurement are shared out among its parts.
+    priors = priors / np.maximum(np.bincount(np.concatenate(own), minlength=priors.shape[1]), 1)
     has_unrecognized = any(each.unrecognized.is_asked for each in design.experiments)
     return found._replace(
         unrecognized=np.column_stack([priors[:, rows].sum(1) for rows in own])

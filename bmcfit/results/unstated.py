@@ -43,13 +43,18 @@ def _unrecognized(analysis: Analysis) -> UnrecognizedErrors:
     unstated, fit = analysis.unstated, analysis.fit
     data, sizes = fit.equations.data, unstated.sizes
     std = np.pad(sizes.std(data), (len(data.latent), 0))
-    levels, shape = [trend[0] for trend in unstated.trends], []
-    for level, (rows, changes) in zip(levels, unstated.columns, strict=True):
-        squares = np.where(rows > level, (changes**2).sum(axis=0), 0)
-        shape.append(np.sqrt(relative(squares @ std[rows] ** 2, squares.sum())))
-    offset_std = np.sqrt(fit.covariance.diagonal()[levels])
+    amplitudes = len(data.latent) + (unstated.defect.amplitude_count if unstated.defect else 0)
+    found = []
+    for levels, (rows, changes) in zip(unstated.levels, unstated.columns, strict=True):
+        is_shape = (rows >= amplitudes) & ~np.isin(rows, levels)
+        squares = np.where(is_shape, (changes**2).sum(axis=0), 0)
+        # A measurement and its part both add to the same shape.
+        shape = relative(squares @ std[rows] ** 2 * len(levels), squares.sum())
+        variance = fit.covariance[np.ix_(levels, levels)].sum()
+        found.append([std[levels] @ std[levels], shape, fit.mean[levels].sum(), variance])
+    normalization, shape, offset, variance = np.transpose(found)
     return UnrecognizedErrors(
-        std[levels], np.array(shape), sizes.scatter(data), fit.mean[levels], offset_std
+        normalization**0.5, shape**0.5, sizes.scatter(data), offset, variance**0.5
     )
 
 

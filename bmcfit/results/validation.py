@@ -59,6 +59,7 @@ class CrossValidation(NamedTuple):
             **pick(result, "title", "method", "seed", "bmcfit_version"),
             "nuisance": result.treatment,
             "faults": self.faults,
+            "warnings": result.other_warnings,
             "misfit": pick(result.misfit, "chi2", "points", "p_value") | trends(result.validation),
             "experiments": {
                 name: self._experiment(index) | {"points": len(each.measured)}
@@ -91,6 +92,7 @@ class CrossValidation(NamedTuple):
                 self._agreement(),
                 self._moves(),
                 text.paragraphs(f"Fault: {fault}" for fault in self.faults),
+                text.paragraphs(f"Warning: {each}" for each in self.result.other_warnings),
             ]
         )
 

@@ -14,7 +14,7 @@ from bmcfit.experiments.energy.accuracy import accuracy_faults
 from bmcfit.experiments.reweighting import remarks
 from bmcfit.experiments.truncation import truncation_warnings
 from bmcfit.inference.discrepancy.agreement import Agreement
-from bmcfit.inference.discrepancy.sizes import log_evidence_gain
+from bmcfit.inference.discrepancy.evidence import log_evidence_gain
 from bmcfit.inference.moments import correlation, normal_moments, thin
 from bmcfit.inference.posterior import QUANTILE_LEVELS, Moments, PosteriorEstimate, Solution
 from bmcfit.inference.problem import Problem

@@ -79,7 +79,6 @@ def test_a_size_that_no_data_constrain_is_the_root_mean_square_of_its_prior(tmp_
     result = run(deck_for(tmp_path, sets, {"defect": "auto"}, predict=PREDICT))
     prior = stats.loguniform(0.001, 0.2).moment(2) ** 0.5
     assert result.defect.size[1] == pytest.approx(prior, rel=0.01)
-    assert f"{prior:.1%}" == "6.1%"
     assert "no data constrain it" in bmcfit.summarise(result)
 
 
@@ -106,9 +105,10 @@ def test_the_terms_weigh_the_experiments_under_every_treatment(tmp_path, method,
     dense = Dense(sets, best.posterior.mean, (0, 0, 0), 0.03, 0.7)
     shifts = np.zeros((len(dense.t), len(sets)))
     for index, (own, (_, energies)) in enumerate(zip(dense.sets, dense.places, strict=True)):
-        t, shifts[own, index] = dense.t[own] + best.nuisance.mean[index], widths[index]
-        relative = 0.02**2 + 0.01**2 * shape_covariance(energies) + 0.005**2 * np.eye(len(t))
-        dense.noise[np.ix_(own, own)] += relative * np.outer(t, t)
+        t, shifts[own, index] = dense.t[own], widths[index]
+        relative = 0.02**2 + 0.01**2 * shape_covariance(energies)
+        points = np.diag((0.005 * (t + best.nuisance.mean[index])) ** 2)
+        dense.noise[np.ix_(own, own)] += relative * np.outer(t, t) + points
     places = [("capture", AT), ("total", AT)]
     held, residuals, responses = dense.predicted(places), dense.residuals, []
     for shift in shifts.T:

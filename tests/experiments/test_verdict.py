@@ -113,7 +113,7 @@ def test_an_error_of_a_third_is_a_blunder(tmp_path, factor):
     sets = clean(6)
     sets[3]["data"]["rows"] = (np.array(sets[3]["data"]["rows"]) * [1, factor, factor]).tolist()
     result = run(deck_for(tmp_path, sets, unrecognized="auto"))
-    assert re.search("set3 .* too much .* blunder", result.faults[0])
+    assert re.search("^experiment set3 .* too much .* blunder", result.faults[0])
 
 
 def test_sizes_do_not_depend_on_the_order_the_solver_or_the_treatment(tmp_path):
@@ -215,3 +215,52 @@ def test_a_set_that_is_bad_in_every_way_only_loses_its_weight(tmp_path):
     assert result.converged
     assert result.validation.chi2[-1] > 100
     assert 0.001 < result.validation.p_value[-1] < 0.1
+
+
+def relative_std(tmp_path, sets, **sections):
+    result = run(deck_for(tmp_path, sets, unrecognized="auto", predict=PREDICT, **sections))
+    assert np.abs(result.budget.remainder).max() < 1e-6
+    return (result.cross_sections["capture"].std / result.cross_sections["capture"].mean).item()
+
+
+def test_totals_do_not_vouch_for_a_lone_capture_set(tmp_path):
+    random = np.random.default_rng(6)
+    capture, *totals = (
+        made_up_set(random, kind, stated=0.003) for kind in ["capture"] + 8 * ["total"]
+    )
+    assert relative_std(tmp_path, [capture, *totals]) > 0.7 * relative_std(tmp_path, [capture])
+
+
+def test_the_parts_of_one_measurement_do_not_confirm_each_other(tmp_path):
+    whole = made_up_set(np.random.default_rng(7), points=40, stated=0) | {"normalization": "N"}
+    nuisance = {"N": {"value": 1, "uncertainty": 0.003}}
+    rows = whole["data"]["rows"]
+    parts = [whole | {"data": whole["data"] | {"rows": rows[i : i + 10]}} for i in range(0, 40, 10)]
+    split, single = (relative_std(tmp_path, sets, nuisance=nuisance) for sets in (parts, [whole]))
+    assert split == pytest.approx(single, rel=0.15)
+
+
+def test_a_blunder_in_a_thin_sample_is_judged_by_the_cross_section(tmp_path):
+    random = np.random.default_rng(8)
+    totals = [made_up_set(random, "total") for _ in range(3)]
+    energies = np.geomspace(1e4, 1e5, 10)
+    passed = np.exp(-0.01 * cross_section("total", energies, np.zeros(4)))
+    data = {"columns": ["energy_eV", "transmission", "uncertainty"]}
+    data["rows"] = np.column_stack([energies, passed, 0.001 * passed]).tolist()
+    thin = {"observable": "transmission", "data": data, "self_shielding": "corrected"}
+    for thickness, is_right in ((0.01, True), (0.005, False), (1e-5, False)):
+        result = run(
+            deck_for(tmp_path, [*totals, thin | {"thickness": thickness}], unrecognized="auto")
+        )
+        assert result.converged == is_right
+
+
+def test_a_background_does_not_share_the_unrecognized_normalisation(tmp_path):
+    plain = made_up_set(np.random.default_rng(0), stated=0)
+    rows = (np.array(plain["data"]["rows"]) + np.array([0, 5, 0])).tolist()
+    raised = plain | {"data": plain["data"] | {"rows": rows}, "background": 5}
+    sizes = {"normalization": "2%", "shape": "1%"}
+    first, second = (run(deck_for(tmp_path, [s], unrecognized=sizes)) for s in (plain, raised))
+    assert second.posterior.covariance == pytest.approx(
+        first.posterior.covariance, rel=1e-3, abs=1e-9
+    )

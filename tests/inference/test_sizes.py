@@ -6,8 +6,9 @@ from scipy import stats
 
 from bmcfit.inference.discrepancy.agreement import agreement
 from bmcfit.inference.discrepancy.cavity import RandomEffect
+from bmcfit.inference.discrepancy.evidence import log_evidence_gain
 from bmcfit.inference.discrepancy.linear import ExperimentRows, LinearData
-from bmcfit.inference.discrepancy.sizes import first_sizes, learn, log_evidence_gain
+from bmcfit.inference.discrepancy.sizes import first_sizes, learn
 
 PRIOR_STD = 0.1
 MEANS, TYPICAL = np.linspace(-0.3, 0.3, 1201), np.geomspace(0.001, 0.1, 60)
@@ -96,3 +97,29 @@ def test_the_scatter_of_many_points_is_their_own():
     data = LinearData((block,), 1, np.eye(1), np.zeros(1), np.ones(1))
     sizes = learn(data, first_sizes([RandomEffect("scatter", None, 0, None)]))
     assert sizes.values[0] == pytest.approx(np.sqrt(values.var() - 1e-4), rel=0.003)
+
+
+def test_two_pools_take_a_common_typical_size_with_even_odds():
+    """Each has its own mean, so that given their typical sizes they are independent."""
+    first, second, one = made_up(6, 0.02, 0), made_up(3, 0, 0), np.ones(1)
+    values, count = np.append(first, second), 9
+    blocks = [
+        ExperimentRows(
+            np.array([[PRIOR_STD, 1, y]]), np.array([e >= 6, 2 + e, 2 + count]), one * 1e-4, one
+        )
+        for e, y in enumerate(values)
+    ]
+    data = LinearData(tuple(blocks), 2 + count, np.eye(2), np.zeros(2), np.ones(2))
+    effects = [
+        RandomEffect("level", np.array([2 + e]), e, None, "ab"[e >= 6]) for e in range(count)
+    ]
+    sizes = learn(data, first_sizes(effects))
+    prior = TYPICAL**0.25 / np.sum(TYPICAL**0.25)
+    of_first, of_second = joint(first, 0.01).sum(0) / prior, joint(second, 0.01) / prior
+    linked = (of_first + prior @ of_first) / 2 * prior
+    density = of_second @ (linked + prior * linked.sum()) / 2
+    mean = density @ MEANS / density.sum()
+    fit, (gain, error) = sizes.fit(data), log_evidence_gain(data, sizes)
+    expected = np.sqrt(density @ (MEANS - mean) ** 2 / density.sum())
+    assert PRIOR_STD * fit.covariance[1, 1] ** 0.5 == pytest.approx(expected, rel=0.1)
+    assert fit.log_evidence + gain == pytest.approx(np.log(density.sum()), abs=4 * error + 0.02)

@@ -7,6 +7,7 @@ import numpy as np
 from bmcfit.arrays import Array
 from bmcfit.experiments.assemble import Assembly
 from bmcfit.experiments.discrepancy.unstated import Unstated, linearise, unstated_at
+from bmcfit.experiments.expression import response
 from bmcfit.inference.discrepancy.agreement import Agreement, agreement
 from bmcfit.inference.discrepancy.linear import LinearFit
 from bmcfit.inference.least_squares.displacement import joint_mode
@@ -18,6 +19,9 @@ class Analysis(NamedTuple):
     fit: LinearFit
     """With θ fitted too."""
     agreement: Agreement
+    scales: tuple[float, ...] = ()
+    """Where sizes were learned: what 100% more cross section would do to each experiment's points,
+    as a norm in their uncertainties. For a thin sample's transmission that is far less than t."""
 
     def under(self, treatment: str, n: int) -> LinearFit:
         """The fit with θ held, unless this treatment fits it."""
@@ -39,4 +43,24 @@ def analyse(assembly: Assembly, best_fit: Array) -> Analysis | None:
         problem, assembly.scope, experiments, None, best_fit
     )
     fit = unstated.sizes.fit(linearise(problem, experiments, unstated))
-    return Analysis(unstated, fit, agreement(fit, unstated.sizes, unstated.trends))
+    scales = (_scale(assembly, unstated, index) for index in range(len(experiments)))
+    found = agreement(fit, unstated.sizes, unstated.trends)
+    return Analysis(unstated, fit, found, tuple(scales) if unstated.sizes.pools else ())
+
+
+def _scale(assembly: Assembly, unstated: Unstated, index: int) -> float:
+    experiment, scope, outputs = assembly.experiments[index], assembly.scope, unstated.outputs
+    weights = 1 / experiment.measurement.uncertainty
+    whole = float(np.linalg.norm(weights * unstated.calculated[index]))
+    if not experiment.observable.axis:
+        return whole
+    # Each reaction alone, as for a ratio, and all together, as for a mixture.
+    reactions = experiment.observable.reactions
+    changes = np.vstack([np.zeros((len(reactions), len(outputs))), outputs])
+    for change, reaction in zip(changes, reactions, strict=False):
+        own = slice(
+            scope.offsets[reaction], scope.offsets[reaction] + len(scope.grids[reaction].energies)
+        )
+        change[own] = outputs[own]
+    moves = response(experiment.calculated(scope), outputs, changes, unstated.values)
+    return float(np.linalg.norm(weights[:, None] * moves, axis=0).max())

@@ -53,7 +53,8 @@ def coupled(
     problem: Problem, own_terms: Sequence[ExperimentTerm], scope: Scope, unstated: Unstated
 ) -> tuple[Problem, DefectGivenResiduals | None]:
     """The problem with the unstated errors in its likelihood, which had the experiments' own."""
-    terms, is_shared = list(own_terms), bool(unstated.defect or unstated.scatter)
+    terms = list(own_terms)
+    is_shared = bool(unstated.scatter) or any(e.experiment < 0 for e in unstated.sizes.effects)
     frames = [
         Frame(term.experiment, calculated, unstated=True)
         for term, calculated in zip(terms, unstated.calculated, strict=True)

@@ -3,7 +3,8 @@
     σ(E) = σ_model(E; x) + σ_model(E; x_ref) δ(E),        δ(E) = Σ_j a_j bump_j(ln E)
 
 The reference x_ref is the best fit, so σ is linear in the amplitudes a. The total's defect is the
-sum of its parts', and what they leave of the total counts as elastic scattering.
+sum of its parts'. What they leave of it is elastic scattering, or if that is among them, has a δ of
+its own.
 """
 
 import math
@@ -32,7 +33,7 @@ class Defect(NamedTuple):
     reactions: tuple[Reaction, ...]
     """Those that have a δ of their own. The amplitudes run over all bumps of each in turn."""
     partials: Mapping[str, tuple[Reaction, ...]]
-    """By nuclide, the cross sections that make up the total besides elastic scattering."""
+    """By nuclide, the cross sections that are known parts of the total."""
     span: tuple[float, float]
     """The energies at which the deck needs the model."""
     centres: Array
@@ -128,10 +129,9 @@ def read_defect(
         names = [reaction.name for reaction in reactions if reaction.nuclide == nuclide]
         parts = model.partials(nuclide, names)
         partials[nuclide] = tuple(Reaction(nuclide, name) for name in parts)
-        if parts or "elastic" in names:
-            names = ["elastic" if name == "total" else name for name in names]
-        # An export has every reaction of the model, whichever ones the deck names.
-        names += ["elastic"] if parts and model.gives_all_partials else []
+        if parts and "elastic" not in parts:
+            # An export has elastic scattering too, whichever reactions the deck names.
+            names = ["elastic", *(name for name in names if name != "total")]
         owners += [_owner(Reaction(nuclide, name)) for name in sorted({*names, *parts})]
     centres = centres_for(math.log(low) - _REACH, math.log(high) + _REACH, length)
     defect = Defect(tuple(dict.fromkeys(owners)), partials, (low, high), centres, length, size)

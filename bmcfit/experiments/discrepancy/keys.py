@@ -51,7 +51,8 @@ def read_defect_size(node: Node) -> tuple[float | None, float]:
 def _size(node: Node) -> float | None:
     """`auto`, `false`, a percentage or a fraction."""
     if not node.is_quantity:
-        return 0.0 if node.choice(("auto", "true", "false")) == "false" else None
+        is_switch = node.text().lower() in ("true", "yes", "on", "false", "no", "off")
+        return None if (node.boolean() if is_switch else node.choice(("auto", "false"))) else 0.0
     text = node.text()
     if float(text.removesuffix("%") if text.endswith("%") else node.number()) == 0:
         return 0.0

@@ -1,8 +1,6 @@
 """The terms that a deck adds to its stated uncertainties, as columns of the linear model.
 
-The unknowns are the d variables, then the defect's amplitudes, and then each experiment's own: its
-level, its tilt in ln E, and the bends of its shape. The level and the tilt are always there, since
-the verdict asks about them.
+The unknowns are the d variables, then the defect's amplitudes, and then the unrecognized errors.
 """
 
 from collections.abc import Sequence
@@ -12,8 +10,10 @@ import numpy as np
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.experiments.discrepancy.frame import Frame
+from bmcfit.experiments.discrepancy.unrecognized import unrecognized_errors
 from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.experiment import Experiment
+from bmcfit.experiments.expression import Constant, Expression
 from bmcfit.inference.discrepancy.cavity import RandomEffect
 from bmcfit.inference.discrepancy.linear import ExperimentRows, LinearData
 from bmcfit.inference.discrepancy.sizes import Sizes, first_sizes
@@ -55,6 +55,8 @@ class Unstated(NamedTuple):
     """Of the defect and of the experiment's own unknowns."""
     trends: tuple[IntArray, ...]
     """The unknowns that are its level, and its tilt if it has several energies."""
+    levels: tuple[IntArray, ...]
+    """The level of the measurement that it is a part of, if there is one, and then its own."""
     unknowns: int
     """How many there are."""
     sizes: Sizes
@@ -106,10 +108,6 @@ def unstated_at(
     column, count = values[:, None], len(values)
     outputs, jacobian = problem.model.linearise(column[problem.model_rows])
     calculated = tuple(term.calculated(outputs, column)[:, 0] for term in problem.terms)
-    # A correlated column may hold some of the data's own noise, which a level must not pick up.
-    without_columns = column.copy()
-    without_columns[[scope.row(c.name) for e in experiments for c in e.measurement.components]] = 0
-    smooth = [term.calculated(outputs, without_columns)[:, 0] for term in problem.terms]
     effects: list[RandomEffect] = []
     shared = [Columns.none(len(t)) for t in calculated]
     if defect is not None:
@@ -122,14 +120,14 @@ def unstated_at(
         ]
         slopes = defect.slopes([each.frozen(scope, values).calculated for each in experiments])
         shared = [_without_negligible(Columns(amplitudes, each)) for each in slopes]
-    columns, trends = [], []
-    for index, (experiment, t, common) in enumerate(zip(experiments, smooth, shared, strict=True)):
-        shapes = _own_shapes(experiment)
-        rows, count = count + np.arange(shapes.shape[1]), count + shapes.shape[1]
-        changes = np.hstack([common.changes, shapes * t[:, None]])
-        columns.append(Columns(np.concatenate([common.rows, rows]), changes))
-        trends.append(rows[:2])
-        effects += _own_effects(experiment, index, rows)
+    shapes, own_effects, count = unrecognized_errors(experiments, count)
+    columns = []
+    for experiment, t, common, own in zip(experiments, calculated, shared, shapes, strict=True):
+        signal = _signal(experiment, scope, t, values)[:, None]
+        rows = np.concatenate([common.rows, *(each.rows for each in own)])
+        columns.append(
+            Columns(rows, np.hstack([common.changes, *(s.values * signal for s in own)]))
+        )
     scatter = None
     if scope.bound.model.has_scatter and experiments:
         from bmcfit.experiments.discrepancy.scatter import scatter_of_data
@@ -141,9 +139,10 @@ def unstated_at(
         jacobian=jacobian[..., 0],
         calculated=calculated,
         columns=tuple(columns),
-        trends=tuple(trends),
+        trends=tuple(own[-1].rows[:2] for own in shapes),
+        levels=tuple(np.array([each.rows[0] for each in own]) for own in shapes),
         unknowns=count,
-        sizes=first_sizes(effects),
+        sizes=first_sizes(effects + own_effects),
         defect=defect,
         scatter=scatter,
     )
@@ -155,32 +154,15 @@ def _without_negligible(columns: Columns) -> Columns:
     return Columns(columns.rows[kept], columns.changes[:, kept])
 
 
-def _own_shapes(experiment: Experiment) -> Array:
-    """(points, c) the level 1; the tilt, ln E less its mean; and the bends, if they are needed."""
-    measurement = experiment.measurement
-    middle = (measurement.energy_low + measurement.energy_high) / 2
-    level = np.ones((len(middle), 1))
-    if not experiment.observable.axis or middle.min() == middle.max():
-        return level
-    x = np.log(middle)
-    shapes = [level, (x - x.mean())[:, None]]
-    if experiment.unrecognized.shape != 0:
-        from bmcfit.experiments.discrepancy.smooth import bends
+def _signal(experiment: Experiment, scope: Scope, t: Array, values: Array) -> Array:
+    """t less what its effects add, such as a background, which no normalisation multiplies.
 
-        shapes.append(bends(x))
-    return np.hstack(shapes)
-
-
-def _own_effects(experiment: Experiment, index: int, rows: IntArray) -> list[RandomEffect]:
-    """Tilts and bends are learned apart, since data often have much more of one."""
-    normalization, shape, scatter = experiment.unrecognized
-    effects = (
-        RandomEffect("normalization", rows[:1], index, normalization),
-        RandomEffect("tilt", rows[1:2], index, shape),
-        RandomEffect("bends", rows[2:], index, shape),
-        RandomEffect("scatter", None, index, scatter),
-    )
-    return [e for e in effects if e.size != 0 and (e.columns is None or len(e.columns))]
+    A correlated column may also hold some of the data's noise, which a level must not pick up.
+    """
+    added: Expression = Constant(0.0)
+    for effect in experiment.effects:
+        added = effect.apply(added, experiment.measurement, scope)
+    return np.asarray(t - added.value(np.empty((0, 1)), values[:, None])[:, 0])
 
 
 def linearise(

@@ -8,11 +8,12 @@ from bmcfit.experiments.design import Design
 from bmcfit.experiments.discrepancy.analysis import Analysis
 from bmcfit.inference.misfit import IMPROBABLE, REFUTED
 from bmcfit.inference.posterior import GoodnessOfFit
-from bmcfit.inference.special import chi2_survival
+from bmcfit.inference.special import TINY, chi2_survival
 
 # Conventions.
 _MATERIAL = 1.25  # χ² for each point: with very many points, a trifle is significant
 _BLUNDER = 0.225  # a relative error between a fifth, which real sets have, and a quarter
+_SIGNIFICANT = 5.0  # statistical standard deviations, under which a large error may be noise
 _MOST_NAMED = 4
 
 
@@ -81,14 +82,14 @@ def _of_experiments(design: Design, analysis: Analysis) -> list[str]:
                 f"{'above' if offset > 0 else 'below'} what the rest predict "
                 f"({abs(found.level[index]):.1f} standard deviations)"
             )
-            findings.append((found.level_p_value[index], text))
+            findings.append((found.level_p_value[index], -abs(offset), text))
         elif _is_too_large(found.chi2[index], points, found.p_value[index], level):
             text = (
                 f"experiment {each.name} has a chi-square of {found.chi2[index]:.1f} for {points} "
                 f"points about what the rest predict ({_p(found.p_value[index])})"
             )
-            findings.append((found.p_value[index], text))
-    texts = [text for _, text in sorted(findings)]
+            findings.append((found.p_value[index], 0.0, text))
+    texts = [text for *_, text in sorted(findings)]
     if len(texts) > _MOST_NAMED:
         return [*texts[:_MOST_NAMED], f"{len(texts) - _MOST_NAMED} more disagree too"]
     return texts
@@ -117,22 +118,21 @@ def _blunders(design: Design, analysis: Analysis) -> tuple[str, ...]:
     blunders = []
     for index, each in enumerate(design.experiments if unstated.sizes.pools else ()):
         rows, changes = unstated.columns[index]
-        weights = 1 / each.measurement.uncertainty
-        shift, whole = (
-            np.linalg.norm(weights * part)
-            for part in (changes @ learned[rows], unstated.calculated[index])
-        )
-        if shift > _BLUNDER * whole:
-            blunders.append(
-                f"experiment {each.name} is {100 * shift / whole:.3g}% off the model, which is "
-                "too much for an unrecognized uncertainty or a defect"
-            )
-        elif scatter[index] > _BLUNDER:
-            blunders.append(
-                f"experiment {each.name} scatters by {100 * scatter[index]:.3g}%, which is too "
-                "much for an unrecognized uncertainty"
-            )
-    return tuple(blunders)
+        weights, scale = 1 / each.measurement.uncertainty, analysis.scales[index]
+        shift = float(np.linalg.norm(weights * (changes @ learned[rows])))
+        noise = float(np.linalg.norm(weights * unstated.calculated[index])) * scatter[index]
+        if shift > max(_BLUNDER * scale, _SIGNIFICANT):
+            text = f"is off by {_percent(shift, scale)} of the cross section"
+            blunders.append((shift / (scale or TINY), f"experiment {each.name} {text}"))
+        elif noise > max(_BLUNDER * scale, len(weights) ** 0.5, _SIGNIFICANT):
+            text = f"scatters by {_percent(noise, scale)} of the cross section"
+            blunders.append((noise / (scale or TINY), f"experiment {each.name} {text}"))
+    texts = [text for _, text in sorted(blunders, reverse=True)[:_MOST_NAMED]]
+    return (f"{', '.join(texts)}, which is too much for an unstated error",) if texts else ()
+
+
+def _percent(part: float, whole: float) -> str:
+    return f"{100 * part / whole:.3g}%" if part < 9.9 * whole else "over ten times the size"
 
 
 def _advice(design: Design) -> str:

@@ -24,14 +24,16 @@ _AXES_AT_ONCE = 8192
 
 
 class RandomEffect(NamedTuple):
-    pool: str | None
-    """Effects with the same name here share a typical size."""
+    kind: str | None
+    """Such as "normalization", or None if its size has a prior of its own."""
     columns: IntArray | None
     """Its unknowns, or None if it is the point-to-point scatter of its experiment."""
     experiment: int
     """Whose it is, or −1 if it is shared."""
     size: float | None
     """None if it is to be learned."""
+    measured: str = ""
+    """Such as "capture". Effects of one kind in what measures the same form a pool."""
 
 
 class SizeSums(NamedTuple):

@@ -1,9 +1,12 @@
 """The prior on the size τ of an effect, and the nodes on which it is integrated.
 
-The effects of one kind in different experiments form a *pool*, with a typical size s that is
+The effects of one kind in experiments on one quantity form a *pool*, with a typical size s that is
 nearly log-uniform. Most of them have a size close to s. The others are outliers, whose sizes have
 so long a tail that one of them does not widen the rest. In both parts (scale/τ)² ~ χ²_ν/ν, which
 makes the effect itself follow Student's t.
+
+The pools of one kind tell something of each other, but precise totals cannot vouch for a lone
+capture set. So each takes their common s with even odds, and otherwise has one of its own.
 """
 
 import numpy as np
@@ -39,6 +42,11 @@ def log_uniform(nodes: Array) -> Array:
 def typical_prior() -> Array:
     """(S,) ln P(s), at each of TYPICAL_SIZES."""
     return np.log(softmax(log_uniform(TYPICAL_SIZES) + _TYPICAL_POWER * np.log(TYPICAL_SIZES)))
+
+
+def given_common() -> Array:
+    """(S, S) P(a pool's s | the common one), with the common one along the first axis."""
+    return np.asarray((np.eye(len(TYPICAL_SIZES)) + np.exp(typical_prior())) / 2)
 
 
 def nodes_near(sizes: Array, axes: IntArray) -> Array:

@@ -12,7 +12,6 @@ then given the one size at which a normal prior does what the integral does:
 This changes the other effects' cavities, and is repeated until nothing moves.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,12 +23,12 @@ from bmcfit.inference.discrepancy.linear import LinearData, LinearFit, NormalEqu
 from bmcfit.inference.discrepancy.size_prior import (
     LONE_SIZES,
     TYPICAL_SIZES,
+    given_common,
     log_uniform,
     nodes_near,
     pooled_prior,
     typical_prior,
 )
-from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import TINY, log_sum_exp, softmax
 
 SIZE_TOLERANCE = 0.005
@@ -38,8 +37,6 @@ SIZE_TOLERANCE = 0.005
 _FIRST_SIZE, _DAMPING, _MAX_SWEEPS = 0.01, 0.85, 30
 # A guard: two sets that disagree can lose all of their information to first order.
 _MOST_LOST = 0.5
-# A limit of time.
-_EVIDENCE_DRAWS = 32
 
 
 class Pool(NamedTuple):
@@ -50,7 +47,7 @@ class Pool(NamedTuple):
     nodes: Array
     """(G, T) τ"""
     log_hyperprior: Array
-    """(S,) ln P(s)"""
+    """(S,) ln P(s), given the other pools of its kind."""
     log_prior: Array
     """(S, G, T) ln P(τ | s)"""
     log_held: Array
@@ -61,13 +58,14 @@ class Pool(NamedTuple):
     matched: Array
     """(S, G) the sizes that stand for the integral over τ."""
 
-    def _log_factors(self) -> Array:
-        """(S, G) ln Σ_τ P(τ | s) R(τ)"""
-        return log_sum_exp(np.moveaxis(self.log_prior + self.log_ratio, 2, 0))
+    def log_likelihood(self) -> Array:
+        """(S,) ln p(y | s), with each effect's factor Σ_τ P(τ | s) R(τ), up to a constant."""
+        factors = log_sum_exp(np.moveaxis(self.log_prior + self.log_ratio, 2, 0))
+        return np.asarray(self.log_held + factors.sum(1))
 
     def typical(self) -> Array:
         """(S,) P(s | y)"""
-        return softmax(self.log_hyperprior + self.log_held + self._log_factors().sum(1))
+        return softmax(self.log_hyperprior + self.log_likelihood())
 
     def predictive(self) -> Array:
         """(S, G, T) P(s, τ) for each effect, given all data but its own experiment's.
@@ -78,7 +76,7 @@ class Pool(NamedTuple):
         log_own = log_sum_exp(np.moveaxis(own, 2, 0))
         axes = np.flatnonzero(np.diff(self.cavity.owner, prepend=-1))
         log_own += 0.5 * np.add.reduceat(np.log(self.cavity.precision), axes, axis=1)
-        log_typical = self.log_hyperprior + self.log_held + self._log_factors().sum(1)
+        log_typical = self.log_hyperprior + self.log_likelihood()
         typical = softmax(log_typical[:, None] - log_own, axis=0)
         return np.asarray(typical[..., None] * np.exp(self.log_prior))
 
@@ -134,10 +132,10 @@ def first_sizes(effects: Sequence[RandomEffect]) -> Sizes:
 
 def learn(data: LinearData, start: Sizes, sweeps: int = _MAX_SWEEPS) -> Sizes:
     """Expectation propagation from `start`, whose effects must be these data's."""
-    groups: dict[str | int, list[int]] = {}
+    groups: dict[tuple[str | int, str], list[int]] = {}
     for index, effect in enumerate(start.effects):
         if effect.size is None:
-            groups.setdefault(effect.pool or index, []).append(index)
+            groups.setdefault((effect.kind or index, effect.measured), []).append(index)
     sizes = start
     if start.by_typical is None:
         sizes = start._replace(by_typical=np.outer(TYPICAL_SIZES, np.ones(len(start.values))))
@@ -145,6 +143,9 @@ def learn(data: LinearData, start: Sizes, sweeps: int = _MAX_SWEEPS) -> Sizes:
         assert sizes.by_typical is not None
         fit, values, by_typical = sizes.fit(data), sizes.values.copy(), sizes.by_typical.copy()
         pools = [_pool(fit, sizes, np.array(each), by_typical[:, each]) for each in groups.values()]
+        for places in linked(pools, sizes.effects):
+            for place, pool in zip(places, _informed([pools[i] for i in places]), strict=True):
+                pools[place] = pool
         for pool in pools:
             values[pool.members] = np.sqrt(pool.typical() @ pool.matched**2)
             by_typical[:, pool.members] = pool.matched
@@ -154,14 +155,34 @@ def learn(data: LinearData, start: Sizes, sweeps: int = _MAX_SWEEPS) -> Sizes:
     return sizes
 
 
+def linked(pools: Sequence[Pool], effects: Sequence[RandomEffect]) -> list[list[int]]:
+    """The places of the pools of each kind."""
+    places: dict[str, list[int]] = {}
+    for place, pool in enumerate(pools):
+        if kind := effects[pool.members[0]].kind:
+            places.setdefault(kind, []).append(place)
+    return list(places.values())
+
+
+def of_common(pools: Sequence[Pool]) -> Array:
+    """(pools, S) ln of the likelihood that each gives their common typical size."""
+    own = np.array([each.log_likelihood() for each in pools])
+    peak = own.max(1, keepdims=True)
+    return np.asarray(np.log(np.exp(own - peak) @ given_common().T) + peak)
+
+
+def _informed(pools: Sequence[Pool]) -> list[Pool]:
+    """Pools of one kind, each with the prior on its s that follows from the others."""
+    messages = of_common(pools)
+    priors = softmax(typical_prior() + messages.sum(0) - messages, axis=1) @ given_common()
+    return [each._replace(log_hyperprior=np.log(p)) for each, p in zip(pools, priors, strict=True)]
+
+
 def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array) -> Pool:
     """One sweep over a pool, whose `last` sweep matched these sizes (S, G)."""
     effects = [sizes.effects[index] for index in members]
-    is_pooled, held, log_held = (
-        effects[0].pool is not None,
-        sizes.values[None, members],
-        np.zeros(1),
-    )
+    is_pooled = effects[0].kind is not None
+    held, log_held = sizes.values[None, members], np.zeros(1)
     # The scatter of one experiment's points says little of another's, whatever s is.
     interacts = is_pooled and effects[0].columns is not None
     if interacts:
@@ -212,33 +233,6 @@ def _for_lost_information(cavity: Cavity, posterior: Array, nodes: Array, sizes:
     lost = np.clip(np.vecdot((precision * mean) ** 2, variance) / information, 0, _MOST_LOST)
     elasticity = np.vecdot(precision * kept, 1 - kept) / information
     return np.asarray(np.sqrt(1 + lost / (1 - lost) / np.maximum(elasticity, TINY))[:, None])
-
-
-def log_evidence_gain(data: LinearData, sizes: Sizes) -> tuple[float, float]:
-    """ln p(y) with the sizes integrated out, less that at `sizes`; and its standard error.
-
-    It is found by importance sampling, with the pools' posteriors for the proposal.
-    """
-    if not sizes.pools:
-        return 0.0, 0.0
-    count = _EVIDENCE_DRAWS
-    values, log_weights = np.tile(sizes.values, (count, 1)), np.zeros(count)
-    for number, pool in enumerate(sizes.pools):
-        effects = np.arange(len(pool.members))
-        uniform = Sobol(1 + len(effects), 1, 0, f"sizes {number}").uniform(count)[:, 0]
-        # Sorted by a draw of their own, the pools' points are not in step with each other.
-        uniform = uniform[:, Sobol(1, count, 0, f"order {number}").uniform(1).ravel().argsort()]
-        of_typical = pool.typical()
-        of_nodes = softmax(pool.log_prior + pool.log_ratio, axis=2)
-        typical = quantile_node(of_typical, uniform[0])
-        node = quantile_node(of_nodes[typical], uniform[1:].T)
-        values[:, pool.members] = pool.nodes[effects, node]
-        log_weights += (pool.log_hyperprior - np.log(of_typical))[typical]
-        log_weights += (pool.log_prior - np.log(of_nodes))[typical[:, None], effects, node].sum(1)
-    log_weights += [sizes._replace(values=each).fit(data).log_evidence for each in values]
-    weights = np.exp(log_weights - log_weights.max())
-    gain = log_weights.max() + math.log(weights.mean()) - sizes.fit(data).log_evidence
-    return float(gain), float(weights.std(ddof=1) / weights.mean() / math.sqrt(count))
 
 
 def quantile_node(probabilities: Array, levels: Array) -> IntArray:

@@ -30,7 +30,7 @@ class UrrModel(Model):
     """
 
     smooth = True
-    gives_all_partials = has_resonances = True
+    has_resonances = True
 
     def __init__(self, nuclei: Sequence[Nucleus], has_scatter: bool = False) -> None:
         self.has_scatter = has_scatter
@@ -96,6 +96,7 @@ class UrrModel(Model):
             )
 
     def partials(self, nuclide: str, names: Collection[str]) -> list[str]:
+        """Elastic scattering is what these leave."""
         nucleus = self.nuclei[nuclide]
         has = {"capture": True, "fission": nucleus.fission, "inelastic": nucleus.levels}
         return [] if set(names) == {"total"} else [name for name in has if has[name]]

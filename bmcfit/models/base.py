@@ -41,6 +41,17 @@ class Scatter(Protocol):
         """(N, r, r) in b²: between r reactions, for each of N bins by itself."""
 
 
+class Shielding(NamedTuple):
+    """What resonances do to the means of one nuclide, at K energies and N thicknesses n."""
+
+    log_transmission: Array
+    """(K, N) ln F, where ⟨exp(−nσ)⟩ = F exp(−n⟨σ⟩) for the total σ."""
+    log_ratios: Mapping[str, Array]
+    """(K, N) ln R by reaction x, where ⟨σ_x exp(−nσ)⟩ = R ⟨σ_x⟩ ⟨exp(−nσ)⟩."""
+    error: Array
+    """(K,) the relative standard uncertainty that the approximation leaves in ln F and ln R."""
+
+
 class NextTerm(NamedTuple):
     """A model with one more term of its series, at a typical size."""
 
@@ -147,6 +158,27 @@ class Model:
 
     def scatter(self, reactions: Collection[Reaction], values: Mapping[str, float]) -> Scatter:
         """The scatter of these reactions, where `values` holds all that the deck declares."""
+        raise NotImplementedError
+
+    def shielding_quantities(
+        self, nuclide: str, declared: Collection[str]
+    ) -> Mapping[str, Quantity]:
+        """The inputs on which `shielding` depends, besides those of the total."""
+        raise InputError("only a model of type urr has resonances to compute self-shielding from")
+
+    def shielding(
+        self,
+        nuclide: str,
+        reactions: Sequence[str],
+        values: Mapping[str, float],
+        energies: Array,
+        thicknesses: Array,
+        temperature: float,
+    ) -> Shielding:
+        """For `reactions` out of capture and fission, where `values` holds all that is declared.
+
+        `thicknesses` are the nuclide's own atoms/barn, and the effective `temperature` is in K.
+        """
         raise NotImplementedError
 
     def nucleus(self, nuclide: str) -> "Nucleus":

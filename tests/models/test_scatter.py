@@ -1,6 +1,5 @@
 """The scatter of bin averages, against ladders of resonances and the plain formula."""
 
-import json
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 from example_study import command
 from ladders import broadened_ladders, covariance_with_error, running_averages
 from reference_cases import physics_reference
-from urr_decks import FISSILE, FISSILE_VALUES, cross_sections, urr
+from urr_decks import FISSILE, FISSILE_VALUES, cross_sections, reference_model, urr
 
 from bmcfit.models.base import Bins, Reaction
 from bmcfit.models.urr.areas import area_names, resonance_areas
@@ -39,9 +38,7 @@ def scaled(matrix, by=None):
 
 @pytest.fixture(params=["U-238", "Au-197"])
 def case(request):
-    case = physics_reference("resonance-scatter", request.param)
-    model = urr("".join(f"{key}: {json.dumps(value)}\n" for key, value in case["model"].items()))
-    return model, case["parameters"], case
+    return *reference_model(request.param), physics_reference("resonance-scatter", request.param)
 
 
 def areas_at(model, values, energies):

@@ -1,6 +1,9 @@
 """Models for tests, built as a deck would build them."""
 
+import json
+
 import numpy as np
+from reference_cases import physics_reference
 
 from bmcfit.deck.document import parse
 from bmcfit.deck.node import Origin
@@ -12,6 +15,13 @@ from bmcfit.models.types import read_model
 def urr(text):
     """The model of a `model` section, given without its type."""
     return read_model(parse(f"type: urr\n{text}", "deck.yaml", Origin()), Sources())
+
+
+def reference_model(nuclide):
+    """The model and values of U-238 or Au-197, for which there are reference ladders."""
+    case = physics_reference("resonance-scatter", nuclide)
+    text = "".join(f"{key}: {json.dumps(value)}\n" for key, value in case["model"].items())
+    return urr(text), case["parameters"]
 
 
 def stage_of(model, reactions, energies, values, free=()):

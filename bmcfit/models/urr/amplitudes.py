@@ -14,9 +14,10 @@ import numpy as np
 from bmcfit.arrays import Array, ComplexArray, relative
 from bmcfit.models.urr.areas import Areas, area_names, resonance_areas
 from bmcfit.models.urr.inputs import Inputs
+from bmcfit.models.urr.states import doppler_width
 
-THERMAL_ENERGY = 8.617333e-5 * 300
-"""kT at 300 K, in eV."""
+_TEMPERATURE = 300
+"""In K. It matters only for bins that are no wider than a resonance."""
 _STEP = 0.15
 """Between nodes in ln √E. Cubics through them hold the standard deviations of U-238 to 2e-4."""
 _THRESHOLD_SCALE = 0.01
@@ -52,7 +53,7 @@ class Amplitudes:
         areas = resonance_areas(inputs, self._energies, partials)
         self._amplitude = _aligned(_factorise(areas.density), areas.density, self._energies)
         self._mean = areas.mean.transpose(1, 2, 0)
-        doppler = np.sqrt(4 * THERMAL_ENERGY * self._energies / inputs.nucleus.target.awr)
+        doppler = doppler_width(inputs.nucleus.target.awr, self._energies, _TEMPERATURE)
         width, spacing = _scales(areas, doppler)
         steps = np.diff(self._energies, prepend=low)
         repulsion = (0.113 * spacing) ** 2 + (1.06 * doppler) ** 2

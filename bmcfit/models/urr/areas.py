@@ -22,21 +22,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array, ComplexArray
-from bmcfit.models.urr.channels import (
-    FISSION,
-    Channel,
-    channels_of,
-    compound_states,
-    statistical_weight,
-)
 from bmcfit.models.urr.fluctuations import NEGLIGIBLE, NODES, WEIGHTS
 from bmcfit.models.urr.inputs import Inputs
-from bmcfit.models.urr.partials import neutron_transmission
-from bmcfit.models.urr.waves import Waves, unit_area
-from bmcfit.models.urr.widths import Fission, capture_widths, level_spacings
-
-_ALL_FIXED = np.empty((0, 1))
-"""A batch of one, with no free quantity."""
+from bmcfit.models.urr.states import Exits, States
 
 
 class Areas(NamedTuple):
@@ -62,31 +50,20 @@ def area_names(inputs: Inputs, partials: bool) -> list[str]:
 
 def resonance_areas(inputs: Inputs, energies: Array, partials: bool) -> Areas:
     """With `partials` false, only the total's, which need no widths but the elastic ones."""
-    nucleus, size = inputs.nucleus, len(area_names(inputs, partials))
-    states = compound_states(nucleus)
-    spacing = level_spacings(inputs, states, energies)
-    remaining = energies - np.array([0, *nucleus.thresholds])[:, None]
-    # A closed channel is computed at 1 eV, and then counts for nothing.
-    waves = Waves(inputs, np.where(remaining > 0, remaining, 1).ravel())(_ALL_FIXED)
-    neutron = neutron_transmission(waves).reshape(-1, *remaining.shape) * (remaining > 0)
-    x, y, phase = (each[:, : len(energies), 0] for each in (waves.x, waves.y, waves.sphere.phase))
-    omega = np.exp(2j * (np.arctan2(y, 1 + x) - phase))
-    exits = _Exits(inputs, energies, neutron) if partials else None
-
-    spin = np.array([statistical_weight(nucleus, state) for state in states])[:, None]
-    unit = spin * unit_area(nucleus.target.awr, energies) * spacing
+    states, size = States(inputs, energies, partials), len(area_names(inputs, partials))
+    spacing, unit = states.spacing, states.area * states.spacing
+    omega = np.exp(2j * (np.arctan2(states.y, 1 + states.x) - states.phase))
     mean = np.zeros((*spacing.shape, size), complex)
     mean_square, width = np.zeros((2, *mean.shape))
     density = np.zeros((len(energies), size, size), complex)
-    for index, state in enumerate(states):
-        channels = channels_of(nucleus, state)
-        entrances = [c.wave for c in channels if c.level == 0 for _ in range(c.multiplicity)]
-        elastic, phases = neutron[entrances, 0].T, omega[entrances].T
+    for index, channels in enumerate(states.entrances):
+        entrances = [c.wave for c in channels for _ in range(c.multiplicity)]
+        elastic, phases = states.elastic[entrances].T, omega[entrances].T
         first, second, whole = mean[index], np.zeros_like(density), elastic.sum(axis=1)
         first[:, -1] = (elastic * phases).sum(axis=1)
         second[:, -1, -1] = np.abs(first[:, -1]) ** 2 + 2 * (elastic**2).sum(axis=1)
-        if exits:
-            own = exits.of_state(index, [c for c in channels if c.level != 0])
+        if partials:
+            own = states.exits(index)
             first[:, :-1], second[:, :-1, :-1], with_total = _partial_moments(elastic, phases, own)
             second[:, -1, :-1], second[:, :-1, -1] = with_total, with_total.conj()
             whole += own.capture + own.transmission.sum(axis=1)
@@ -101,44 +78,8 @@ def resonance_areas(inputs: Inputs, energies: Array, partials: bool) -> Areas:
     return Areas(mean, mean_square, density, spacing, width * spacing[..., None] / (2 * np.pi))
 
 
-class _StateExits(NamedTuple):
-    """The ways out of one compound state, other than the elastic channels."""
-
-    capture: Array
-    """(K,) T_γ"""
-    transmission: Array
-    """(K, C) T of each fission or inelastic channel, times its multiplicity."""
-    dof: Array
-    """(C,)"""
-    leads_to: Array
-    """(C, p − 1): 1 where the channel belongs to the reaction, else 0."""
-
-
-class _Exits:
-    def __init__(self, inputs: Inputs, energies: Array, neutron: Array) -> None:
-        self._neutron = neutron
-        states = compound_states(inputs.nucleus)
-        self._capture = capture_widths(inputs, states, energies)(_ALL_FIXED)[..., 0]
-        if inputs.nucleus.fission:
-            fission = Fission(inputs, energies)
-            self._fission, self._dof = fission(_ALL_FIXED)[..., 0], fission.dof.means[:, 0]
-
-    def of_state(self, index: int, channels: list[Channel]) -> _StateExits:
-        _, levels, size = self._neutron.shape
-        transmission, dof = np.empty((size, len(channels))), np.empty(len(channels))
-        leads_to = np.zeros((len(channels), levels + 1))
-        for column, (level, wave, multiplicity) in enumerate(channels):
-            if level == FISSION:
-                transmission[:, column], dof[column] = self._fission[wave], self._dof[wave]
-                leads_to[column, 1] = 1
-            else:
-                transmission[:, column] = multiplicity * self._neutron[wave, level]
-                dof[column], leads_to[column, 1 + level] = multiplicity, 1
-        return _StateExits(self._capture[index], transmission, dof, leads_to)
-
-
 def _partial_moments(
-    elastic: Array, omega: ComplexArray, exits: _StateExits
+    elastic: Array, omega: ComplexArray, exits: Exits
 ) -> tuple[Array, Array, ComplexArray]:
     """⟨X_x⟩ (K, x), ⟨X_x X_y⟩ (K, x, x) and ⟨X_total X_x⟩ (K, x), from T_a and ω_a (K, a).
 

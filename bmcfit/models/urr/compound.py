@@ -18,11 +18,28 @@ def compound_quantities(
     _check_structure(nucleus)
     for reaction in reactions:
         _check_reaction(nucleus, reaction)
+    return _width_quantities(nucleus, declared, f"partial cross sections of {nucleus.name} need")
+
+
+def shielding_quantities(nucleus: Nucleus, declared: Collection[str]) -> dict[str, Quantity]:
+    """What self-shielding depends on, besides what the total does. It can do without Gg0."""
+    who_needs = f"the self-shielding of {nucleus.name} needs"
+    _require_spacing(nucleus, declared, who_needs)
+    nucleus.require_spin(who_needs)
+    _check_structure(nucleus._replace(levels=()))
+    quantities = _width_quantities(nucleus, declared, who_needs)
+    if not nucleus.has("Gg0", declared):
+        del quantities["Gg0"]
+    return quantities
+
+
+def _width_quantities(
+    nucleus: Nucleus, declared: Collection[str], who_needs: str
+) -> dict[str, Quantity]:
     width = Quantity("eV", positive=True)
     optional = {"Gg1": width} if nucleus.max_l > 0 else {}
     for state in nucleus.fission:
         optional |= {fission_name(key, state): kind for key, kind in FISSION_KEYS.items()}
-    who_needs = f"partial cross sections of {nucleus.name} need"
     quantities = {"D0": width, "Gg0": width} | _spacing_quantities(nucleus, declared, who_needs)
     quantities["gamma_exponent"] = COMPOUND_KEYS["gamma_exponent"]
     return quantities | {key: kind for key, kind in optional.items() if nucleus.has(key, declared)}
@@ -31,11 +48,15 @@ def compound_quantities(
 def scatter_quantities(nucleus: Nucleus, declared: Collection[str]) -> dict[str, Quantity]:
     """What the resonance scatter of the total depends on, besides what the total does."""
     who_needs = f"the resonance_scatter of {nucleus.name} needs"
+    _require_spacing(nucleus, declared, who_needs)
+    return _spacing_quantities(nucleus, declared, who_needs)
+
+
+def _require_spacing(nucleus: Nucleus, declared: Collection[str], who_needs: str) -> None:
     if not nucleus.has("D0", declared):
         raise InputError(
             f"{who_needs} its s-wave level spacing: add {nucleus.prefix}D0, in eV, under parameters"
         )
-    return _spacing_quantities(nucleus, declared, who_needs)
 
 
 def _spacing_quantities(

@@ -8,7 +8,7 @@ from bmcfit.arrays import Array, IntArray
 from bmcfit.deck.variables import Quantity
 from bmcfit.errors import InputError
 from bmcfit.inference.problem import Stage
-from bmcfit.models.base import OMITTED_SHARE, Model, NextTerm, Reaction, Scatter
+from bmcfit.models.base import OMITTED_SHARE, Model, NextTerm, Reaction, Scatter, Shielding
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.kernels import KernelSum, Part
 from bmcfit.models.urr.nucleus import COMPOUND_KEYS, FISSION_KEYS, Nucleus, fission_name
@@ -54,10 +54,7 @@ class UrrModel(Model):
                 from bmcfit.models.urr.compound import scatter_quantities
 
                 quantities |= scatter_quantities(nucleus, declared)
-            for name, kind in quantities.items():
-                source = nucleus.source(name)
-                if isinstance(source, str) and named.setdefault(source, kind).unit != kind.unit:
-                    raise InputError(f"{source} stands for two quantities with different units")
+            _name(nucleus, quantities, named)
         return named
 
     def defaults(
@@ -136,10 +133,43 @@ class UrrModel(Model):
         }
         return ResonanceScatter(inputs, {r.nuclide for r in reactions if r.name != "total"})
 
+    def shielding_quantities(
+        self, nuclide: str, declared: Collection[str]
+    ) -> Mapping[str, Quantity]:
+        from bmcfit.models.urr.compound import shielding_quantities
+
+        nucleus = self.nuclei[nuclide]
+        return _name(nucleus, shielding_quantities(nucleus, declared), {})
+
+    def shielding(
+        self,
+        nuclide: str,
+        reactions: Sequence[str],
+        values: Mapping[str, float],
+        energies: Array,
+        thicknesses: Array,
+        temperature: float,
+    ) -> Shielding:
+        from bmcfit.models.urr.shielding import self_shielding
+
+        inputs = bind(self.nuclei[nuclide], ["capture"], values, {})
+        return self_shielding(inputs, reactions, energies, thicknesses, temperature)
+
     def _by_nucleus(self, reactions: Collection[Reaction]) -> Iterator[tuple[Nucleus, list[str]]]:
         for nuclide in dict.fromkeys(reaction.nuclide for reaction in reactions):
             names = (reaction.name for reaction in reactions if reaction.nuclide == nuclide)
             yield self.nuclei[nuclide], list(dict.fromkeys(names))
+
+
+def _name(
+    nucleus: Nucleus, quantities: Mapping[str, Quantity], named: dict[str, Quantity]
+) -> dict[str, Quantity]:
+    """Add to `named` those of a nuclide's quantities that the deck declares, by its names."""
+    for name, kind in quantities.items():
+        source = nucleus.source(name)
+        if isinstance(source, str) and named.setdefault(source, kind).unit != kind.unit:
+            raise InputError(f"{source} stands for two quantities with different units")
+    return named
 
 
 def bind(

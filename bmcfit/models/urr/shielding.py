@@ -1,0 +1,140 @@
+"""Self-shielding: means of exp(−nσ) over the resonances, by quadrature and with no ladders.
+
+Compound states are independent. Let f(ε) be the total cross section of one level, f_x that of an
+absorption, and ⟨·⟩ the mean over its widths. The filter W multiplies each frequency by √b, for the
+form factor b of the GOE. Then for the thickness n, with h = 1 + W⟨exp(−nf) − 1⟩:
+
+    ln F = Σ_states ∫ [ln h − (h − 1) + ⟨exp(−nf) − 1 + nf⟩] dε/D
+    R_x = Σ ∫ ⟨f_x exp(−nf)⟩ W(1/h) dε/D  ÷  Σ ∫ ⟨f_x⟩ dε/D
+
+If the levels' shapes add, this is exact for levels at random places (b = 0), for evenly spaced ones
+(b = 1), and for any b to second order in n. R is the derivative of ln F by a share of f_x that is
+added to f. Where two waves form one state, ⟨exp(−nf)⟩ is the product of those of their sequences.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array, relative
+from bmcfit.errors import InputError
+from bmcfit.models.base import Shielding
+from bmcfit.models.urr.inputs import Inputs
+from bmcfit.models.urr.sequences import ABSORPTIONS, Sequences, Shapes, line_shapes, sequences_at
+
+_LEAST_ERROR, _ERROR_PER_X = 0.01, 0.2
+"""Tuned on ladders of U-238 and Au-197."""
+_SERIES_TERMS, _SERIES_DEPTH = 8, 0.5
+"""Up to this nf, so many terms of its series give exp(−nf) − 1 + nf to 5e-8."""
+_SERIES_THICKNESSES = 4
+"""With fewer, the series saves no time."""
+
+
+class Attenuation(NamedTuple):
+    """The means over the levels of S sequences, at N thicknesses and G energies around a level."""
+
+    log_transmission: Array
+    """(N,) ln F"""
+    partners: Array
+    """(S, N, G) ⟨exp(−nf)⟩ − 1 of the other sequences of the same state."""
+    screening: Array
+    """(S, N, G) W(1/h) − 1"""
+    dilute: Array
+    """(x, S, G) ⟨f_x⟩"""
+    removed: Array
+    """(x, S, N, G) ⟨f_x (exp(−nf) − 1)⟩"""
+
+
+def self_shielding(
+    inputs: Inputs,
+    reactions: Sequence[str],
+    energies: Array,
+    thicknesses: Array,
+    temperature: float,
+) -> Shielding:
+    logs = np.empty((1 + len(reactions), len(energies), len(thicknesses)))
+    error = np.empty(len(energies))
+    for k, levels in enumerate(sequences_at(inputs, energies)):
+        shapes = line_shapes(inputs, levels, energies[k], temperature)
+        found = attenuation(inputs, levels, shapes, reactions, thicknesses)
+        logs[0, k], logs[1:, k] = found.log_transmission, _log_ratios(levels, shapes, found)
+        error[k] = _error(inputs, levels, shapes)
+    return Shielding(logs[0], dict(zip(reactions, logs[1:], strict=True)), error)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def attenuation(
+    inputs: Inputs, levels: Sequences, shapes: Shapes, reactions: Sequence[str], thicknesses: Array
+) -> Attenuation:
+    size, count, points = shapes.total.shape
+    chance = levels.weight.reshape(size, 1, count)
+    areas = levels.absorption[..., [ABSORPTIONS.index(name) for name in reactions]]
+    # Those of the means ⟨·⟩ and ⟨f_x ·⟩.
+    weights = np.empty((size, points, 1 + len(reactions), count))
+    weights[:, :, 0] = chance
+    weights[:, :, 1:] = (chance * areas.reshape(size, count, -1).mT)[:, None]
+    weights[:, :, 1:] *= shapes.profile.mT[:, :, None]
+    removed = _removed(weights, shapes.total.mT, thicknesses).transpose(2, 0, 3, 1)
+
+    # The sequences of a state are neighbours in the list, and share its grid.
+    first = np.flatnonzero(np.diff(levels.state, prepend=-1))
+    logarithm = np.log1p(removed[0])
+    by_state = np.add.reduceat(logarithm, first)
+    mean, repulsion = np.expm1(by_state), shapes.repulsion[first]
+    excess = shapes.grid.filtered(mean, repulsion)  # h − 1
+    linear = thicknesses[:, None] * np.add.reduceat(chance @ shapes.total, first)
+    per_level = (shapes.weights / levels.spacing[:, None])[first]
+    log_factor = np.einsum("sng,sg->n", np.log1p(excess) - excess + mean + linear, per_level)
+    if not np.isfinite(log_factor).all():
+        raise InputError(
+            f"{thicknesses.max():g} atoms/b of {inputs.nucleus.name} is too thick to compute its "
+            "self-shielding: check the thickness and its unit"
+        )
+    return Attenuation(
+        log_factor,
+        np.expm1(by_state[levels.state] - logarithm),
+        shapes.grid.filtered(-excess / (1 + excess), repulsion)[levels.state],
+        weights[:, :, 1:].sum(axis=3).transpose(2, 0, 1),
+        removed[1:],
+    )
+
+
+def _removed(weights: Array, total: Array, thicknesses: Array) -> Array:
+    """(S, G, m, N): Σ weights (exp(−nf) − 1), from weights (S, G, m, U Q) and f (S, G, U Q)."""
+    if len(thicknesses) < _SERIES_THICKNESSES:
+        return weights @ np.expm1(-total[..., None] * thicknesses)
+    # Most energies lie far out in the wings, where a few moments of f serve every thickness.
+    deep = np.abs(total).max(axis=2) * thicknesses.max() > _SERIES_DEPTH
+    removed, shallow = np.empty((*weights.shape[:3], len(thicknesses))), total[~deep]
+    removed[deep] = weights[deep] @ np.expm1(-total[deep][..., None] * thicknesses)
+    powers = np.empty((_SERIES_TERMS, *shallow.shape))
+    powers[0] = shallow
+    for k in range(1, _SERIES_TERMS):
+        np.multiply(powers[k - 1], shallow, out=powers[k])
+    terms = np.cumprod(-thicknesses / np.arange(1, _SERIES_TERMS + 1)[:, None], axis=0)
+    removed[~deep] = np.tensordot(weights[~deep] @ powers.transpose(1, 2, 0), terms, 1)
+    return removed
+
+
+def _log_ratios(levels: Sequences, shapes: Shapes, found: Attenuation) -> Array:
+    """(x, N) ln R, which is zero for a reaction that does not occur."""
+    if not len(found.dilute):
+        return np.empty((0, len(found.log_transmission)))
+    others = found.partners + found.screening + found.partners * found.screening
+    change = found.removed * (1 + others) + found.dilute[:, :, None] * others
+    per_level = shapes.weights / levels.spacing[:, None]
+    whole = np.einsum("xsg,sg->x", found.dilute, per_level)[:, None]
+    return np.log1p(relative(np.einsum("xsng,sg->xn", change, per_level), whole))
+
+
+def _error(inputs: Inputs, levels: Sequences, shapes: Shapes) -> float:
+    """The relative error, as a mean over the sequences by their shares of the total's variance."""
+    chance = levels.weight.reshape(len(levels.spacing), -1)
+    share = np.einsum("su,sug,sg->s", chance, shapes.total**2, shapes.weights) / levels.spacing
+    # Heights go as 1/(Γ + Δ). A width that the deck does not give is uncertain by all of itself.
+    elastic = 2 / np.pi * levels.x * levels.spacing
+    unknown = levels.radiation * ("Gg0" not in inputs) + elastic * (inputs.nucleus.levels is None)
+    by_widths = unknown / (shapes.doppler + levels.radiation + elastic)
+    errors = np.hypot(_LEAST_ERROR + _ERROR_PER_X * levels.x, by_widths)
+    return float(relative(errors @ share, share.sum()))

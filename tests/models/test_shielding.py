@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from reference_cases import physics_reference
-from urr_decks import reference_model
+from shielded_nuclides import shielded_nuclide
+from thick_samples import made_up_transmissions
+from urr_decks import cross_sections, reference_model
 
 NUCLIDES = ["U-238", "Au-197"]
 
@@ -28,3 +30,16 @@ def test_self_indication_meets_the_reference_ladders(nuclide):
         assert case["thickness"][3] == 0.1
         found = shielding(model, values, case["energy"], case["thickness"][:4], case["temperature"])
         np.testing.assert_allclose(np.exp(found.log_ratios["capture"][0]), case["R"][:4], rtol=0.01)
+
+
+def test_a_made_up_measurement_has_the_mean_transmissions():
+    (model, values), thicknesses = shielded_nuclide("U-235"), np.array([0.02, 0.2])
+    edges = np.linspace(2000, 3000, 41)
+    found = made_up_transmissions(model, values, edges, thicknesses, seed=1)
+    middles = (edges[1:] + edges[:-1]) / 2
+    depth = np.outer(cross_sections(model, ["total"], middles, values)["total"], thicknesses)
+    factor = shielding(model, values, middles, thicknesses).log_transmission
+    ratios = found.T / np.exp(factor - depth)
+    error = ratios.std(axis=0, ddof=1) / np.sqrt(len(ratios))
+    assert (np.abs(ratios.mean(axis=0) - 1) < 3.5 * error).all()
+    assert factor[:, 1].min() > 5 * error[1]

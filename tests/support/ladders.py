@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 from scipy.linalg import eigvalsh_tridiagonal
+from scipy.special import ndtri
 
 from bmcfit.models.urr.channels import FISSION, channels_of, compound_states, statistical_weight
 from bmcfit.models.urr.model import bind
@@ -30,25 +31,33 @@ class State(NamedTuple):
 
 
 def states_at(model, values, energy):
-    nucleus = model.nucleus(model.nuclides[0])
-    inputs, at = bind(nucleus, ["capture"], values, {}), np.array([float(energy)])
-    states = compound_states(nucleus)
+    """At one energy, or with an array for each average at several."""
+    nucleus, shape = model.nucleus(model.nuclides[0]), np.shape(energy)
+    inputs, at = bind(nucleus, ["capture"], values, {}), np.array(energy, float, ndmin=1)
+    states, zero = compound_states(nucleus), np.zeros(shape)
     capture = capture_widths(inputs, states, at)
     for index, state in enumerate(states):
-        spacing, channels = values["D0"] / capture.at_means.density[index].item(), []
+        spacing, channels = values["D0"] / capture.at_means.density[index].reshape(shape), []
         for level, wave, multiplicity in channels_of(nucleus, state):
             if level == FISSION:
                 fission = Fission(inputs, at)
                 dof = int(fission.dof.means[wave].item())
-                width = fission(FIXED)[wave].item() * spacing / (2 * np.pi)
-                channels += [("fission", width / dof, 0, 0)] * dof
-            elif (left := at - [0, *nucleus.thresholds][level]) > 0:
-                waves = Waves(inputs, left)(FIXED)
-                x, y, phase = (each[wave].item() for each in (waves.x, waves.y, waves.sphere.phase))
+                width = fission(FIXED)[wave].reshape(shape) * spacing / (2 * np.pi)
+                channels += [("fission", width / dof, zero, zero)] * dof
+            elif ((left := at - [0, *nucleus.thresholds][level]) > 0).any():
+                waves = Waves(inputs, left.clip(1e-20))(FIXED)
+                x, y, phase = (
+                    e[wave].reshape(shape) for e in (waves.x, waves.y, waves.sphere.phase)
+                )
                 name = f"inelastic_{level}" if level else "elastic"
                 channels += [(name, 2 * x * spacing / np.pi, y, phase)] * multiplicity
-        area = statistical_weight(nucleus, state) * unit_area(nucleus.target.awr, at).item()
-        yield State(area, spacing, capture(FIXED)[index].item() * spacing / (2 * np.pi), channels)
+        area = statistical_weight(nucleus, state) * unit_area(nucleus.target.awr, at).reshape(shape)
+        radiation = capture(FIXED)[index].reshape(shape) * spacing / (2 * np.pi)
+        yield State(area, spacing, radiation, channels)
+
+
+def doppler_width(model, energy, temperature):
+    return np.sqrt(4 * 8.617333e-5 * temperature * energy / model.masses[model.nuclides[0]])
 
 
 def goe_levels(count, rng):
@@ -60,24 +69,55 @@ def goe_levels(count, rng):
     return (size * (x * np.sqrt(1 - x * x) + np.arcsin(x)) / np.pi / count + rng.random()) % 1
 
 
-def cross_sections_of(state, length, points, rng):
-    """One ladder's cross sections by reaction, at `points` energies over `length` in eV."""
-    names, widths, y, phase = (np.array(each) for each in zip(*state.channels, strict=True))
-    count, entrances = round(length / state.spacing), int((names == "elastic").sum())
-    places = (goe_levels(count, rng) * points).astype(int)
-    amplitudes = rng.normal(size=(len(names), count)) * np.sqrt(widths)[:, None]
+def long_goe_levels(count, rng):
+    """As `goe_levels`, in runs of 500, since its time goes as the square of their number."""
+    runs = np.array_split(np.arange(count), -(-count // 500))
+    return np.concatenate([run[0] + len(run) * goe_levels(len(run), rng) for run in runs]) / count
+
+
+def periodic_pole(width, length, points):
+    """The Fourier transform of ½/(E_λ − E − iΓ/2) and its images, for E_λ at the first point."""
     # Levels lie a quarter of a step off the grid, where the sum over a narrow peak has least error.
-    gap = (0.25 - np.arange(points)) * length / points - 0.5j * state.radiation_width
-    pole = fft.fft(0.5 * np.pi / length / np.tan(np.pi * gap / length))
+    gap = (0.25 - np.arange(points)) * length / points - 0.5j * width
+    return fft.fft(0.5 * np.pi / length / np.tan(np.pi * gap / length))
+
+
+def normal_amplitudes(shape, rng):
+    return rng.normal(size=shape)
+
+
+def stratified_amplitudes(shape, rng):
+    """Normal too, but with one size in each of its equally likely ranges: means vary far less."""
+    strata = rng.permuted(np.broadcast_to(np.arange(shape[1]), shape), axis=1)
+    return rng.choice([-1, 1], shape) * ndtri((strata + rng.random(shape)) / (2 * shape[1]))
+
+
+def cross_sections_of(state, length, points, rng, levels=goe_levels, draw=normal_amplitudes):
+    """One ladder's cross sections by reaction, at `points` energies over `length` in eV."""
+    count = round(length / state.spacing)
+    places = (levels(count, rng) * points).astype(int)
+    pole = periodic_pole(state.radiation_width, length, points)
+
+    def summed(strengths):
+        return fft.ifft(pole * fft.fft(np.bincount(places, strengths, points)))
+
+    return reich_moore(state, draw((len(state.channels), count), rng), summed, points)
+
+
+def reich_moore(state, amplitudes, summed, points):
+    """Cross sections by reaction, from `amplitudes` (channels, levels) of unit variance.
+
+    `summed` takes a strength for each level, and gives the sum of their poles at all points.
+    """
+    names, widths, y, phase = (np.array(each) for each in zip(*state.channels, strict=True))
+    entrances = int((names == "elastic").sum())
     matrix = np.empty((points, len(names), len(names)), complex)  # 1 − iK
     for a, b in zip(*np.triu_indices(len(names)), strict=True):
-        levels = fft.ifft(
-            pole * fft.fft(np.bincount(places, amplitudes[a] * amplitudes[b], points))
-        )
+        levels = np.sqrt(widths[a] * widths[b]) * summed(amplitudes[a] * amplitudes[b])
         matrix[:, a, b] = matrix[:, b, a] = (a == b) * (1 - 1j * y[a]) - 1j * levels
-    unit = np.eye(len(names))[:, :entrances]
+    unit, turn = np.eye(len(names))[:, :entrances], np.exp(-1j * phase.T)
     solved = np.linalg.solve(matrix, np.broadcast_to(unit, (points, *unit.shape)))
-    collision = (2 * solved - unit) * np.exp(-1j * (phase[:, None] + phase[:entrances]))
+    collision = (2 * solved - unit) * turn[..., :, None] * turn[..., None, :entrances]
     found = defaultdict(float)
     found["total"] = 2 * (entrances - np.einsum("eaa->e", collision[:, :entrances]).real)
     found["capture"] = entrances - (np.abs(collision) ** 2).sum(axis=(1, 2))
@@ -91,7 +131,7 @@ def cross_sections_of(state, length, points, rng):
 def broadened_ladders(model, values, energy, reactions, length, count, seed):
     """(count, reactions, points) at 300 K, on a grid of 1/4 eV over `length`, a whole number."""
     rng, states = np.random.default_rng(seed), list(states_at(model, values, energy))
-    doppler = np.sqrt(4 * 8.617333e-5 * 300 * energy / model.masses[model.nuclides[0]])
+    doppler = doppler_width(model, energy, 300)
     times = 2 * np.pi * np.arange(2 * length + 1) / length
     spectra = np.zeros((count, len(reactions), len(times)), complex)
     for spectrum in spectra:

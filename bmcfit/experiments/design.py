@@ -42,8 +42,8 @@ class Groups(NamedTuple):
 class Request(NamedTuple):
     """The cross sections to predict from the posterior."""
 
-    reactions: dict[str, Reaction]
-    """By their names in the result."""
+    reactions: dict[str, Mixture]
+    """By their names in the result. Each is one of the model's reactions, or a sum of them."""
     energies: Array | None = None
     groups: Groups | None = None
 

@@ -7,11 +7,12 @@ from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.deck.variables import Variables
 from bmcfit.experiments.data.measurement import Expected, Measurement
-from bmcfit.experiments.data.reader import read_measurement
-from bmcfit.experiments.energy.scope import Mixture, Value
+from bmcfit.experiments.data.reader import natural_target, read_measurement
+from bmcfit.experiments.energy.scope import Value
+from bmcfit.experiments.natural import natural_fractions, read_natural
 from bmcfit.experiments.observables.base import Observable
 from bmcfit.models.base import Model, Reaction
-from bmcfit.models.reactions import read_reaction
+from bmcfit.models.reactions import SampleCrossSection, read_in_sample
 
 SAMPLE_KEYS = ("nuclide", "sample")
 FRACTION_SLACK = 1e-3
@@ -47,21 +48,26 @@ class Entry(NamedTuple):
         """A number, a declared name, or a prior, which becomes a nuisance parameter."""
         return self.variables.resolve(node, name or self.place(node), unit, positive)
 
-    def mixture(self, reaction: Node, owner: Node | None = None) -> Mixture:
+    def mixture(self, reaction: Node, owner: Node | None = None) -> SampleCrossSection:
         """That reaction in the `nuclide` or `sample` that `owner`, or else this entry, names."""
-        return {
-            read_reaction(reaction, nuclide, self.model, self.variables): fraction
-            for nuclide, fraction in self.sample(owner).items()
-        }
+        is_denominator = self.place(reaction).startswith(f"{self.name}.denominator")
+        fractions = self.sample(owner, is_denominator)
+        return read_in_sample(reaction, fractions, self.model, self.variables)
 
-    def sample(self, owner: Node | None = None) -> dict[str, float]:
-        """Atom fractions by nuclide."""
+    def sample(self, owner: Node | None = None, is_denominator: bool = False) -> dict[str, float]:
+        """Atom fractions by nuclide. By default, those of an EXFOR set's natural target."""
         if owner is None or not any(key in owner for key in SAMPLE_KEYS):
             owner = self.node
         if "sample" not in owner:
-            return {read_nuclide(owner, self.model): 1.0}
+            element = natural_target(self.node, self.sources, is_denominator)
+            if element is None:
+                return {read_nuclide(owner, self.model): 1.0}
+            named = [read_nuclide(owner, self.model)] if "nuclide" in owner else self.model.nuclides
+            return natural_fractions(owner.get("nuclide") or self.node["data"], element, named)
         if "nuclide" in owner:
             raise owner["sample"].key_error("give either 'nuclide' or 'sample', not both")
+        if not owner["sample"].is_mapping:
+            return read_natural(owner["sample"], self.model.nuclides)
         parts = owner["sample"].mapping(self.model.nuclides).entries()
         fractions = {nuclide: _fraction(part) for nuclide, part in parts.items()}
         if abs((whole := math.fsum(fractions.values())) - 1) > FRACTION_SLACK:

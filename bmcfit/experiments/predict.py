@@ -8,9 +8,10 @@ from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.deck.variables import Variables
 from bmcfit.experiments.design import Groups, Request, Weight
+from bmcfit.experiments.energy.scope import Mixture
 from bmcfit.experiments.entry import Need
-from bmcfit.models.base import Model, Reaction
-from bmcfit.models.reactions import read_reaction, split_reaction
+from bmcfit.models.base import Model
+from bmcfit.models.reactions import read_in_sample, split_reaction
 
 MAX_PREDICTED = 1000
 """Energies times reactions, and groups times reactions: each has a full covariance matrix."""
@@ -33,8 +34,9 @@ def read_predict(
         bounds = read_bounds(node["groups"], limit)
         groups = Groups(bounds, read_weight(node, bounds[:-1], bounds[1:], sources))
     asked = {"energies": energies, "groups": groups.bounds if groups else None}
+    parts = tuple(dict.fromkeys(part for each in reactions.values() for part in each))
     needs = [
-        Need(node[key], tuple(reactions.values()), float(values.min()), float(values.max()))
+        Need(node[key], parts, float(values.min()), float(values.max()))
         for key, values in asked.items()
         if values is not None
     ]
@@ -53,15 +55,15 @@ def read_weight(owner: Node, low: Array, high: Array, sources: Sources) -> Weigh
         return spectrum.weight(low, high)
 
 
-def _read_reactions(node: Node, model: Model, variables: Variables) -> dict[str, Reaction]:
+def _read_reactions(node: Node, model: Model, variables: Variables) -> dict[str, Mixture]:
     """`capture` stands for that of every nuclide, and `U-238.capture` for one."""
-    reactions: dict[str, Reaction] = {}
+    reactions: dict[str, Mixture] = {}
     for item in node.one_or_more():
         with item.blame():
             prefix, name = split_reaction(item.text(), model.nuclides)
         for nuclide in [prefix] if prefix else model.nuclides:
-            reaction = read_reaction(item, nuclide, model, variables, name)
-            label = model.label(reaction)
+            reaction = read_in_sample(item, {nuclide: 1.0}, model, variables, name)
+            label = model.label(reaction.chief)
             if label in reactions:
                 raise item.error(f"{label} is listed twice")
             reactions[label] = reaction

@@ -16,7 +16,7 @@ _STATUSES = {
     "derived from": ("DEP",),
     "correlated with": ("COREL",),
 }
-_VARIABLES = ("THICKNESS", "TEMP", "E-LVL", "E-EXC", "FLAG")
+_VARIABLES = ("THICKNESS", "TEMP", "E-LVL", "E-EXC", "Q-VAL", "FLAG")
 _EXTRAS = {"THICKNESS": "thickness", "TEMP": "temperature"}
 _HEADINGS = {"thickness": "thickness_atoms/b", "temperature": "temperature_K"}
 
@@ -62,6 +62,8 @@ def _remarks(data: ExforSet) -> Iterator[str]:
         ends = dict.fromkeys(f"{end / 1e3:.3g}" for end in np.sort(widths[known])[[0, -1]])
         blanks = "" if known.all() else f", {(~known).sum()} blank"
         yield f"energy resolution: {' to '.join(ends)} keV in full width{blanks}"
+    for heading, words in data.miscellaneous.items():
+        yield f"{heading} ({data.fields(heading)[0].unit}): {words or 'not described'}"
     columns = {column.name for column in data.dataset.uncertainties}
     for heading, figures in data.coded_figures.items():
         if heading not in columns:
@@ -101,7 +103,7 @@ def set_as_table(data: ExforSet) -> Iterator[str]:
     comments = [f"EXFOR {data.label}; {data.citation}", data.reaction, *_remarks(data)]
     others = {
         f"{field.heading} ({field.unit})": data.column(field)
-        for field in data.fields(*_VARIABLES)
+        for field in data.fields(*_VARIABLES, *data.miscellaneous)
         if _EXTRAS.get(field.heading) not in data.dataset.extras
     }
     return as_table(data.dataset, comments, others)

@@ -110,6 +110,13 @@ def in_state(target: Target, state: SpinParity) -> Target:
     return target._replace(ground=state)
 
 
+def abundances(element: str) -> dict[str, float]:
+    """The atom fractions of an element's natural isotopes, by IUPAC. Empty if it has none."""
+    table = Path(__file__).with_name("abundances.txt").read_text(encoding="ascii")
+    rows = (line.split() for line in table.splitlines() if line.startswith(f"{element}-"))
+    return {name: float(share) for name, share in rows}
+
+
 class _Row(NamedTuple):
     charge: int
     excess: float

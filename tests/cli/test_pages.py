@@ -127,7 +127,7 @@ parameters:
 
 
 def test_the_data_page_on_made_up_files(folder):
-    (_, experiments), (_, matrix) = blocks("data.md", "yaml")
+    (_, experiments), (_, sensitivities), (_, matrix) = blocks("data.md", "yaml")
     columns = ["EN", "DATA", *(f"DATA-ERR{n}" for n in (1, 2, 3, 4))]
     data = columns, ["KEV", "MB", *["PER-CENT"] * 4], [[30.0, 460.0, 3.0, 2.0, 1.0, 0.5]]
     capture = entry(subentry(2, [f"REACTION   {CAPTURE}"], data))
@@ -141,6 +141,11 @@ def test_the_data_page_on_made_up_files(folder):
     np.savetxt("covariance.csv", np.diag((1e3 * table[:, 2]) ** 2) + 100**2)
     experiment = "experiments:\n  mine:\n    observable: total\n    data: total.csv\n    "
     assert fit(MODEL + experiment + matrix).nuisance.names == ("mine.mode_1",)
+
+    header = "energy_eV cross_section_b stat_b MISC1_b MISC2_b MISC3_b MISC4_b"
+    slopes = np.outer(table[:, 1], [1e-5, -0.1, 0.2, 0.3])
+    np.savetxt("total.csv", np.hstack([table, slopes]), header=header)
+    assert len(fit(MODEL + experiment + sensitivities.replace("\n", "\n    ")).nuisance.names) == 4
 
     (_, untidy), *_ = blocks("data.md", "text")
     assert "\n25000,14,0.21\n" in command("data", "-", stdin=untidy).stdout

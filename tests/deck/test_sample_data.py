@@ -1,5 +1,7 @@
 """The data of thick samples: their kinds, thicknesses and temperatures."""
 
+import re
+
 import pytest
 from exfor_entries import entry, subentry
 
@@ -110,3 +112,47 @@ def test_each_kind_takes_its_own_column():
     assert [read(table, kind).value[0] for kind in kinds] == [0.5, 0.4, 0.3, 0.2]
     with pytest.raises(InputError, match="is no self_indication"):
         read("E_keV,transmission\n10,0.5\n", "self_indication")
+
+
+def test_raw_data_need_leave():
+    text = made_up("(N,G)92-U-239,,RYL,,RAW", [("THICKNESS", "ATOMS/B", 0.05)])
+    with pytest.raises(InputError, match="coded RAW") as caught:
+        read(text, "capture_yield", "{exfor: f}")
+    line = re.search("add `(.*?)`", str(caught.value))[1]
+    assert read(text, "capture_yield", f"{{exfor: f, {line}}}").value.tolist() == [0.1, 0.2]
+
+
+def test_a_yield_over_the_thickness_is_refused():
+    text = made_up("(N,G)92-U-239,,RYL,,AV", [("THICKNESS", "ATOMS/B", 0.003)], (1.9, 0.5))
+    with pytest.raises(InputError, match="at most 1"):
+        read(text, "capture_yield", "{exfor: f}")
+
+
+def test_thicknesses_in_another_unit_are_not_taken_for_one():
+    data = (["EN", "THICKNESS", "DATA"], ["KEV", "G/CM-SQ", "NO-DIM"], [[9, 2, 0.9], [9, 4, 0.8]])
+    text = entry(subentry(2, ["REACTION   (92-U-238(N,TOT),,TRN)"], data))
+    with pytest.raises(InputError, match="several values of THICKNESS") as caught:
+        read(text, "transmission", "{exfor: f}", keys="thickness: 0.005")
+    data = "{exfor: f, " + re.search("`(where.*?)`", str(caught.value))[1] + "}"
+    with pytest.raises(InputError, match="its unit is G/CM-SQ"):
+        read(text, "transmission", data)
+    assert read(text, "transmission", data, keys="thickness: 0.005").value.tolist() == [0.9]
+
+
+def test_an_impure_sample_must_be_described():
+    text = made_up("(N,G)92-U-239,,RYL", [("THICKNESS", "ATOMS/B", 0.003)])
+    text = text.replace(
+        "AUTHOR  ", "SAMPLE     (92-U-235,ENR=0.2)\n           (92-U-238,ENR=0.8)\nAUTHOR  "
+    )
+    with pytest.raises(InputError, match="only 80% U-238"):
+        read(text, "capture_yield", "{exfor: f}")
+    assert not read(text, "capture_yield", "{exfor: f}", keys="sample: {U-238: 1}").notes
+    assert not read(text.replace("0.8)", "0.998)"), "capture_yield", "{exfor: f}").notes
+
+
+def test_a_heated_filter_says_nothing_of_its_indicator():
+    text = made_up("(N,G)92-U-239,,SIF", [("THICKNESS", "ATOMS/B", 0.03), ("TEMP", "K", 975)])
+    with pytest.raises(InputError, match="indicator's temperature") as caught:
+        read(text, "self_indication", "{exfor: f}")
+    line = re.search("write `(.*?)`", str(caught.value))[1]
+    assert read(text, "self_indication", "{exfor: f}", keys=line).temperature[0] == 975

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import zip_longest
 
 import numpy as np
@@ -11,20 +11,32 @@ from bmcfit.arrays import BoolArray
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.errors import suggestion
+from bmcfit.experiments.data.exfor_conditions import check_conditions
 from bmcfit.experiments.data.measurement import Expected
+from bmcfit.experiments.data.uncertainty import named_columns
 from bmcfit.formats.dataset import Dataset
 from bmcfit.formats.exfor.entry import Subentry, read_subentries
 from bmcfit.formats.exfor.reaction import MeasuredQuantity, Term
 from bmcfit.formats.exfor.sets import ENERGIES, ExforSet, find_set
+from bmcfit.formats.tables.headings import column_key
 from bmcfit.models.base import Reaction
-from bmcfit.models.nuclides import NEUTRON_MASS
+from bmcfit.models.nuclides import NEUTRON_MASS, abundances
 
 _KEYS = ("exfor", "subentry", "pointer", "where", "allow", "energy")
-_ALLOWANCES = ("superseded", "evaluated", "dependent")
+_ALLOWANCES = ("superseded", "evaluated", "dependent", "raw", "shell")
 _IN_KT = {"kT": 1.0, "mean": 1.5}
 """What the energy of a Maxwellian average may be, in units of kT."""
 _LEVEL_TOLERANCE = 0.03
 """Relative: entries round a level's energy, and a threshold exceeds it by a factor 1 + 1/A."""
+_OF_DENOMINATOR = (
+    "EN-DN",
+    "EN-MIN-DN",
+    "EN-MAX-DN",
+    "EN-MEAN-DN",
+    "EN-DUM-DN",
+    "KT-DN",
+    "KT-DUM-DN",
+)
 
 _parsed = lru_cache(maxsize=4)(read_subentries)
 
@@ -52,19 +64,28 @@ def allows(node: Node, allowance: str) -> bool:
 
 
 def read_exfor_data(
-    node: Node, expected: Expected, sources: Sources
+    experiment: Node, expected: Expected, sources: Sources
 ) -> tuple[Dataset, BoolArray, list[str]]:
     """A set's points, a mask of those that are of the expected quantity, and any warnings."""
+    node = experiment["data"]
     data = select_set(node, sources)
     quantity = _check_quantity(node, data, expected)
     keep = _where(node, data)
     for term, reaction in zip(quantity.terms, expected.reactions, strict=False):
+        if term.by_level and term.natural_element and len(abundances(term.natural_element)) > 1:
+            raise node["subentry"].error(
+                f"{data.label} is for a level of some isotope in natural {term.natural_element}, "
+                "and does not say in its codes which, or per atom of what"
+            )
         if term.reaction == "inelastic":
             keep &= _of_level(node, data, term, reaction, expected.levels)
     if not keep.any():
         raise node.error(f"no row of {data.label} meets all these conditions")
-    points = _with_energies(node, data, expected.kind, keep)
-    notes = [
+    notes = check_conditions(experiment, data, keep, partial(allows, node))
+    points, named = _with_energies(node, data, expected.kind, keep), named_columns(experiment)
+    asked = [data.as_uncertainty(name) for name in data.miscellaneous if column_key(name) in named]
+    points = points._replace(uncertainties=(*points.uncertainties, *asked))
+    notes += [
         f"{heading} of {data.label} is left out, since the entry lacks the monitor's value: give "
         "it as a `normalization`"
         for heading in data.unused_monitor_errors
@@ -79,6 +100,8 @@ def _with_energies(node: Node, data: ExforSet, kind: str, keep: BoolArray) -> Da
     points, place = data.dataset, node["subentry"]
     if "energy" in node and (kind != "maxwellian" or data.gives_temperature):
         raise node["energy"].key_error("`energy` is only for a Maxwellian average that has no KT")
+    if apart := data.fields(*_OF_DENOMINATOR):
+        raise place.error(f"{data.label} has a denominator at another energy, {apart[0].heading}")
     if kind == "spectrum":
         low, high = np.nan_to_num(points.energy_low), np.nan_to_num(points.energy_high)
         return points._replace(energy_low=low, energy_high=high)
@@ -107,9 +130,12 @@ def _check_quantity(node: Node, data: ExforSet, expected: Expected) -> MeasuredQ
     place, quantity = node["subentry"], data.quantity
     if quantity is None or not _is_expected(quantity, expected):
         wanted = " and ".join(f"{each.nuclide} {each.name}" for each in expected.reactions)
+        what = expected.kind.replace("_", " ") + (
+            " ratio" if _is_ratio_of_averages(expected) else ""
+        )
         raise place.error(
             f"{data.label} holds {data.reaction}{f', that is {quantity}' if quantity else ''}, but "
-            f"the experiment measures the {expected.kind.replace('_', ' ')} of {wanted}"
+            f"the experiment measures the {what} of {wanted}"
         )
     if (newer := data.links("SPSDD", "OUTDT")) and not allows(node, "superseded"):
         by = f" by {newer[0]}: use that" if newer[0] else ": use other data"
@@ -124,21 +150,27 @@ def _check_quantity(node: Node, data: ExforSet, expected: Expected) -> MeasuredQ
     return quantity
 
 
+def _is_ratio_of_averages(expected: Expected) -> bool:
+    return expected.kind in ("maxwellian", "spectrum") and not expected.unit
+
+
 def _is_expected(quantity: MeasuredQuantity, expected: Expected) -> bool:
-    if quantity.kind != expected.kind:
+    is_ratio = expected.kind == "ratio" or _is_ratio_of_averages(expected)
+    if quantity.kind != expected.kind or is_ratio != (len(quantity.terms) > 1):
         return False
     wanted = list(zip_longest(expected.reactions, expected.awr))
-    if quantity.kind == "ratio":
+    if is_ratio:
         return all(_is_term(term, *each) for term, each in zip(quantity.terms, wanted, strict=True))
     # A mixture is listed under its chief nuclide, or as the natural element.
-    if len(wanted) > 1:
-        wanted += [(r._replace(nuclide=f"{r.nuclide.split('-')[0]}-0"), None) for r, _ in wanted]
     return any(_is_term(quantity.terms[0], *each) for each in wanted)
 
 
 def _is_term(term: Term, reaction: Reaction, awr: float | None) -> bool:
     if term.reaction != reaction.name.partition("_")[0]:
         return False
+    if term.natural_element:
+        # The experiment's reader has seen to it that the sample is the element, or is stated.
+        return term.natural_element == reaction.nuclide.partition("-")[0]
     if re.fullmatch(r"[A-Z][a-z]?-\d+m?", reaction.nuclide) or not awr:
         return term.target == reaction.nuclide
     return term.target.partition("-")[2] == str(round(awr * NEUTRON_MASS))
@@ -171,8 +203,10 @@ def _of_level(
         return np.ones(len(data.dataset.value), dtype=bool)
     if not number:
         raise place.error(f"{data.label} is by level: name one, as in `observable: inelastic_1`")
-    energies = data.scaled(["E-LVL", "E-EXC"], "eV")
-    if np.isnan(energies).any() or len(data.fields("E-LVL", "E-EXC")) > 1:
+    # A level's Q value is minus its energy.
+    headings, sign = (["E-LVL", "E-EXC"], 1) if data.fields("E-LVL", "E-EXC") else (["Q-VAL"], -1)
+    energies = sign * data.scaled(headings, "eV")
+    if np.isnan(energies).any() or len(data.fields(*headings)) > 1:
         raise place.error(f"{data.label} does not give one level's energy for each row")
     if int(number) > len(levels):
         raise place.error(f"the model has no level {number} to match those of {data.label} with")

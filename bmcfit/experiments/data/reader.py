@@ -123,6 +123,16 @@ def related_experiments(experiments: Mapping[str, Node], sources: Sources) -> di
     return related | group_related(from_exfor, sources)
 
 
+def natural_target(experiment: Node, sources: Sources, is_denominator: bool) -> str | None:
+    """The element's symbol, if the data are an EXFOR set on a natural target."""
+    if not _is_exfor(experiment):
+        return None
+    from bmcfit.experiments.data.exfor import select_set
+
+    quantity = select_set(experiment["data"], sources).quantity
+    return quantity.terms[-1 if is_denominator else 0].natural_element if quantity else None
+
+
 def _is_exfor(experiment: Node) -> bool:
     return "data" in experiment and experiment["data"].is_mapping and "exfor" in experiment["data"]
 
@@ -134,7 +144,7 @@ def _read_dataset(
     if _is_exfor(node):
         from bmcfit.experiments.data.exfor import read_exfor_data
 
-        return read_exfor_data(node["data"], expected, sources)
+        return read_exfor_data(node, expected, sources)
     is_cross_section = expected.unit == "b" and expected.reactions
     reaction = expected.reactions[0].name.partition("_")[0] if is_cross_section else None
     named = named_columns(node)

@@ -8,6 +8,7 @@ import numpy as np
 from bmcfit.arrays import Array
 from bmcfit.deck.node import Node, refuse_lost_units
 from bmcfit.errors import InputError, suggestion
+from bmcfit.experiments.data.sensitivities import read_sensitivities
 from bmcfit.formats.dataset import Dataset, Role, Uncertainty, quadrature
 from bmcfit.formats.tables.headings import column_key, spellings
 
@@ -136,6 +137,14 @@ def read_correlated(experiment: Node, name: str, data: Dataset) -> dict[str, Unc
     found: dict[str, Uncertainty] = {}
     items = experiment["correlated"].one_or_more() if "correlated" in experiment else []
     for item in items:
+        if item.is_mapping and "sensitivities" in item:
+            prefix = item.infer("name", name).text()
+            columns = read_sensitivities(item, lambda node: find_column(node, data))
+            refuse_repeats(item, [*found.values(), *columns])
+            if clash := found.keys() & {f"{prefix}.{column.name}" for column in columns}:
+                raise item.error(f"two of this experiment's components are called '{min(clash)}'")
+            found |= {f"{prefix}.{column.name}": column for column in columns}
+            continue
         column = _correlated_column(item, data)
         refuse_repeats(item, [*found.values(), column])
         label = f"{name}.{column.name}"

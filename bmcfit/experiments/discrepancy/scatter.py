@@ -23,7 +23,7 @@ from bmcfit.experiments.discrepancy.cells import (
 )
 from bmcfit.experiments.energy.grid_choice import exact_grids
 from bmcfit.experiments.energy.quadrature import averages
-from bmcfit.experiments.energy.scope import BoundModel, NeededEnergies, Scope
+from bmcfit.experiments.energy.scope import BoundModel, Mixture, NeededEnergies, Scope
 from bmcfit.experiments.experiment import Experiment
 from bmcfit.experiments.expression import response
 from bmcfit.models.base import Bins, Reaction, Scatter
@@ -107,10 +107,11 @@ def _for_cells(flat: SharedScatter, experiments: Sequence[Experiment]) -> Shared
 
 
 def scatter_of_groups(
-    bound: BoundModel, reactions: Sequence[Reaction], groups: Groups, values: Array
+    bound: BoundModel, mixtures: Sequence[Mixture], groups: Groups, values: Array
 ) -> Array:
-    """In b², over all groups of the first reaction, then those of the second, and so on."""
+    """In b², over all groups of the first cross section, then those of the second, and so on."""
     bounds, weight = groups
+    reactions = [reaction for mixture in mixtures for reaction in mixture]
     most = max(MAX_BINS // 2 // (len(reactions) * (len(bounds) - 1)), 1)
     counts = np.minimum(np.ceil(np.diff(np.log(bounds)) / _WIDEST_PIECE), most).astype(np.intp)
     cuts = (
@@ -122,7 +123,10 @@ def scatter_of_groups(
     flux = averages(low, high, kinks=weight.kinks).integrate(weight.function) * (high - low)
     weights = np.eye(len(counts)).repeat(counts, axis=1) * flux
     weights /= weights.sum(1, keepdims=True)
-    sums = [_Sums([Bins(reaction, low, high)], weights) for reaction in reactions]
+    sums = [
+        _Sums([Bins(part, low, high) for part in each], np.kron([*each.values()], weights))
+        for each in mixtures
+    ]
     return _covariance(_scatter_at(bound, reactions, values), sums)
 
 

@@ -9,7 +9,7 @@ from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.experiments.design import Groups
 from bmcfit.experiments.energy.grid_choice import FEW, ScaledFormula, choose_grids, exact_grids
 from bmcfit.experiments.energy.grids import ExactGrid, Grid
-from bmcfit.experiments.energy.scope import BoundModel, NeededEnergies, Scope
+from bmcfit.experiments.energy.scope import BoundModel, Mixture, NeededEnergies, Scope
 from bmcfit.experiments.expression import Expression, Layout
 from bmcfit.models.base import Reaction
 
@@ -20,13 +20,13 @@ CHUNK = 1_000_000
 """Model outputs that are held at once."""
 
 
-def at_energies(reaction: Reaction, energies: Array) -> Formula:
-    return lambda scope: scope.values({reaction: 1.0}, energies)
+def at_energies(mixture: Mixture, energies: Array) -> Formula:
+    return lambda scope: scope.values(mixture, energies)
 
 
-def in_groups(reaction: Reaction, groups: Groups) -> Formula:
+def in_groups(mixture: Mixture, groups: Groups) -> Formula:
     bounds, weight = groups
-    return lambda scope: weight.average({reaction: 1.0}, bounds[:-1], bounds[1:], scope)
+    return lambda scope: weight.average(mixture, bounds[:-1], bounds[1:], scope)
 
 
 class FormulaStage:

@@ -3,10 +3,11 @@
 from bmcfit.experiments.data.measurement import Measurement
 from bmcfit.experiments.data.reader import POINT_KEYS
 from bmcfit.experiments.effects import ENERGY_KEYS
-from bmcfit.experiments.energy.scope import Mixture, Scope
+from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
 from bmcfit.experiments.expression import Expression
 from bmcfit.experiments.observables.base import Observable
+from bmcfit.models.reactions import SampleCrossSection
 
 KEYS = (*POINT_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
 
@@ -15,10 +16,10 @@ class MeanCrossSection(Observable):
     """σ at a point, or its mean over a bin with flat weight in energy."""
 
     unit = "b"
-    mixture: Mixture
+    mixture: SampleCrossSection
 
-    def __init__(self, mixture: Mixture) -> None:
-        super().__init__(next(iter(mixture)).name, mixture)
+    def __init__(self, mixture: SampleCrossSection) -> None:
+        super().__init__(mixture.chief.name, mixture)
         self.mixture = mixture
 
     def expression(self, measurement: Measurement, scope: Scope) -> Expression:
@@ -29,5 +30,5 @@ class MeanCrossSection(Observable):
 def read(entry: Entry) -> Observed:
     mixture = entry.mixture(entry.node["observable"])
     return Observed(
-        MeanCrossSection(mixture), entry.measurement("cross_section", "b", tuple(mixture))
+        MeanCrossSection(mixture), entry.measurement("cross_section", "b", tuple(mixture.named))
     )

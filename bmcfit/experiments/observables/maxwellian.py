@@ -14,10 +14,7 @@ from bmcfit.experiments.observables.spectrum import (
     AVERAGE_KEYS,
     Spliced,
     read_averages,
-    read_spliced,
-    uncovered,
 )
-from bmcfit.models.base import Reaction
 
 KEYS = AVERAGE_KEYS
 NEGLIGIBLE = 1e-4
@@ -31,27 +28,28 @@ class MaxwellianAverage(Observable):
 
     unit, axis = "b", "kT"
 
-    def __init__(self, cross_section: Spliced, recoil: dict[Reaction, float]) -> None:
+    def __init__(self, cross_section: Spliced, recoil: dict[str, float]) -> None:
         """`recoil` is E_cm / E = AWR / (AWR + 1), for each nuclide."""
-        reactions = list(cross_section.mixture)
-        super().__init__(f"Maxwellian {reactions[0].name}", reactions)
+        mixture = cross_section.mixture
+        super().__init__(f"Maxwellian {mixture.chief.name}", mixture)
         self.cross_section, self.recoil = cross_section, recoil
 
     def expression(self, measurement: Measurement, scope: Scope) -> Expression:
         return total(
-            self._of(reaction, measurement.energy_low / self.recoil[reaction], scope) * fraction
-            for reaction, fraction in self.cross_section.mixture.items()
+            self._of(nuclide, measurement.energy_low / self.recoil[nuclide], scope) * fraction
+            for (nuclide, _), fraction in self.cross_section.mixture.named.items()
         )
 
-    def _of(self, reaction: Reaction, temperatures: Array, scope: Scope) -> Expression:
+    def _of(self, nuclide: str, temperatures: Array, scope: Scope) -> Expression:
         """One nuclide's average, for temperatures in the laboratory frame."""
-        _, low, high, _ = spliced = self.cross_section
+        mixture, low, high, *_ = spliced = self.cross_section
+        own = {reaction: 1.0 for reaction in mixture if reaction.nuclide == nuclide}
         ones = np.ones(len(temperatures))
-        bins = scope.bins({reaction: 1.0}, low * ones, high * ones)
+        bins = scope.bins(own, low * ones, high * ones)
         weights = _maxwellian(bins.energies, bins.spread(temperatures)) * (high - low)
         energies, outside = spliced.rest()
         rest = [outside @ _maxwellian(energies, each) for each in temperatures]
-        return scope.average({reaction: 1.0}, bins.scaled(weights)) + np.array(rest)
+        return scope.average(own, bins.scaled(weights)) + np.array(rest)
 
     def share(self, low: float, high: float, temperature: float) -> float:
         """The part of a 1/v cross section's average at this kT that comes from `low` to `high`."""
@@ -70,11 +68,13 @@ def _below(ratio: float) -> float:
 
 
 def read(entry: Entry) -> Observed:
-    spliced = read_spliced(entry)
-    measurement = read_averages(entry, "maxwellian", spliced)
+    return read_averages(entry, "maxwellian", lambda *given: _observed(entry, *given))
+
+
+def _observed(entry: Entry, spliced: Spliced, measurement: Measurement) -> Observed:
     if (measurement.energy_low != measurement.energy_high).any():
         raise entry.node["data"].error("a Maxwellian average has one energy, kT, and no bin")
-    masses = {reaction: entry.model.masses[reaction.nuclide] for reaction in spliced.mixture}
+    masses = {nuclide: entry.model.masses[nuclide] for nuclide, _ in spliced.mixture}
     if not all(masses.values()):
         raise entry.node["observable"].error("this needs the nuclide's mass: give model.target")
     observable = MaxwellianAverage(spliced, {key: awr / (awr + 1) for key, awr in masses.items()})
@@ -83,6 +83,6 @@ def read(entry: Entry) -> Observed:
         shares = [observable.share(*gap, temperature) for gap in gaps]
         if sum(shares) > NEGLIGIBLE:
             share = f"at kT = {temperature:g} eV, about {100 * max(shares):.2g}% of the average"
-            raise uncovered(entry, *gaps[shares.index(max(shares))], share)
+            raise spliced.uncovered(*gaps[shares.index(max(shares))], share)
     tail = TAIL * float(measurement.energy_low.max())
     return Observed(observable, measurement, (spliced.low, spliced.high), tail)

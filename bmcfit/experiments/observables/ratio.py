@@ -33,7 +33,7 @@ def read(entry: Entry) -> Observed:
     if above.mixture == below.mixture:
         raise node["denominator"].error("this is the same as the numerator")
     # The data are listed under the chief nuclide of each sample.
-    pair = tuple(max(part.mixture, key=part.mixture.__getitem__) for part in (above, below))
+    pair = above.mixture.chief, below.mixture.chief
     measurement = entry.measurement("ratio", "", pair)
     kind, _, level = pair[1].name.partition("_")
     if kind == "inelastic" and (thresholds := entry.model.thresholds(pair[1])):

@@ -1,22 +1,27 @@
 """Averages over a spectrum, of which the model gives one range and a table the rest."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.deck.node import Node
 from bmcfit.errors import InputError
 from bmcfit.experiments.data.measurement import Measurement
 from bmcfit.experiments.data.reader import DATA_KEYS
 from bmcfit.experiments.energy.curve_reader import read_cross_section, read_spectrum
 from bmcfit.experiments.energy.curves import NOTHING, Curve
-from bmcfit.experiments.energy.scope import Mixture, Scope
+from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
 from bmcfit.experiments.expression import Expression
 from bmcfit.experiments.observables.base import Observable
+from bmcfit.models.reactions import SampleCrossSection
 
-AVERAGE_KEYS = ("reaction", "model_range", "outside", *SAMPLE_KEYS, *DATA_KEYS)
+PART_KEYS = ("reaction", "model_range", "outside", *SAMPLE_KEYS)
+RATIO_KEYS = ("numerator", "denominator")
+AVERAGE_KEYS = (*PART_KEYS, *RATIO_KEYS, *DATA_KEYS)
 KEYS = ("spectrum", *AVERAGE_KEYS)
 MAX_AVERAGES = 1000
 TAIL = 0.05
@@ -26,10 +31,19 @@ TAIL = 0.05
 class Spliced(NamedTuple):
     """A cross section that is the model's from `low` to `high`, and tabulated outside."""
 
-    mixture: Mixture
+    mixture: SampleCrossSection
     low: float
     high: float
     outside: Curve
+    place: Node
+    """Where the deck gives the table, or else the range."""
+
+    def uncovered(self, low: float, high: float, share: str) -> InputError:
+        where = f"from {low:g} to {high:g} eV" if high < math.inf else f"above {low:g} eV"
+        return self.place.error(
+            f"{share} lies {where}, where neither 'model_range' nor a table under 'outside' gives "
+            "the cross section"
+        )
 
     def gaps(self) -> list[tuple[float, float]]:
         """Where there is neither."""
@@ -50,12 +64,12 @@ class SpectrumAverage(Observable):
     unit, axis = "b", ""
 
     def __init__(self, cross_section: Spliced, spectrum: Curve) -> None:
-        reactions = list(cross_section.mixture)
-        super().__init__(f"spectrum-averaged {reactions[0].name}", reactions)
+        mixture = cross_section.mixture
+        super().__init__(f"spectrum-averaged {mixture.chief.name}", mixture)
         self.cross_section, self.spectrum = cross_section, spectrum
 
     def expression(self, measurement: Measurement, scope: Scope) -> Expression:
-        (mixture, low, high, _), spectrum = self.cross_section, self.spectrum
+        (mixture, low, high, *_), spectrum = self.cross_section, self.spectrum
         whole = spectrum.integral()
         bins = scope.bins(mixture, np.array([low]), np.array([high]), spectrum.kinks)
         inside = scope.average(mixture, bins.scaled(spectrum.at(bins.energies) * (high - low)))
@@ -64,47 +78,78 @@ class SpectrumAverage(Observable):
         return (inside + rest) * np.full(len(measurement.value), 1 / whole)
 
 
+class RatioOfAverages(Observable):
+    """One average over another, both in the same spectrum."""
+
+    def __init__(self, above: Observable, below: Observable) -> None:
+        super().__init__(f"{above.label} / {below.label}", above.reactions + below.reactions)
+        self.above, self.below, self.axis = above, below, above.axis
+
+    def expression(self, measurement: Measurement, scope: Scope) -> Expression:
+        return self.above.expression(measurement, scope) / self.below.expression(measurement, scope)
+
+
 def read(entry: Entry) -> Observed:
-    spliced = read_spliced(entry)
     spectrum = read_spectrum(entry.node["spectrum"], entry.sources)
+    return read_averages(entry, "spectrum", lambda *given: _observed(spectrum, *given))
+
+
+def _observed(spectrum: Curve, spliced: Spliced, measurement: Measurement) -> Observed:
     whole = spectrum.integral()
     for low, high in spliced.gaps():
         if share := spectrum.integral(low, high) / whole:
-            raise uncovered(entry, low, high, f"{100 * share:.2g}% of the spectrum")
+            raise spliced.uncovered(low, high, f"{100 * share:.2g}% of the spectrum")
     if spectrum.integral(spliced.low, spliced.high) == 0:
-        raise entry.node["model_range"].error("none of the spectrum lies in this range")
+        raise spliced.place.error("none of the spectrum lies in the 'model_range'")
     low, high = max(spliced.low, spectrum.low[0]), min(spliced.high, spectrum.high[-1])
     observable = SpectrumAverage(spliced._replace(low=low, high=high), spectrum)
     tops = np.geomspace(low, high, 16).tolist()
     tail = next(top for top in tops if spectrum.integral(top, high) <= TAIL * whole)
-    return Observed(observable, read_averages(entry, "spectrum", spliced), (low, high), tail)
+    return Observed(observable, measurement, (low, high), tail)
 
 
-def read_averages(entry: Entry, kind: str, spliced: Spliced) -> Measurement:
-    measurement = entry.measurement(kind, "b", tuple(spliced.mixture))
-    if len(measurement.value) > MAX_AVERAGES:
-        raise entry.node["data"].error(f"past the limit of {MAX_AVERAGES:,} averages")
-    return measurement
-
-
-def read_spliced(entry: Entry) -> Spliced:
+def read_averages(
+    entry: Entry, kind: str, observe: Callable[[Spliced, Measurement], Observed]
+) -> Observed:
+    """The average that `observe` makes of one cross section, or the ratio of two such averages."""
     node = entry.node
-    mixture = entry.mixture(node["reaction"])
-    if "model_range" not in node:
-        raise node.key_error(
-            f"{node.path} needs 'model_range', the energies over which the model gives this "
+    is_ratio = any(key in node for key in RATIO_KEYS)
+    if is_ratio:
+        for key in ("reaction", "outside"):
+            if key in node:
+                raise node[key].key_error(f"in a ratio, each of its two parts has its own '{key}'")
+        parts = [_read_spliced(entry, node[key]) for key in RATIO_KEYS]
+        if parts[0].mixture == parts[1].mixture:
+            raise node["denominator"].error("this is the same as the numerator")
+        measurement = entry.measurement(kind, "", tuple(part.mixture.chief for part in parts))
+    else:
+        parts = [_read_spliced(entry, node)]
+        measurement = entry.measurement(kind, "b", tuple(parts[0].mixture.named))
+    if len(measurement.value) > MAX_AVERAGES:
+        raise node["data"].error(f"past the limit of {MAX_AVERAGES:,} averages")
+    if not is_ratio:
+        return observe(parts[0], measurement)
+    above, below = (observe(part, measurement) for part in parts)
+    assert above.span and below.span
+    span = min(above.span[0], below.span[0]), max(above.span[1], below.span[1])
+    ratio = RatioOfAverages(above.observable, below.observable)
+    return Observed(ratio, measurement, span, max(above.tail, below.tail))
+
+
+def _read_spliced(entry: Entry, part: Node) -> Spliced:
+    """`part` is the experiment, or one side of its ratio, which may be a reaction's name alone."""
+    if part is not entry.node and part.is_mapping:
+        part.mapping(PART_KEYS)
+    own = part if part.is_mapping else entry.node
+    mixture = entry.mixture(part["reaction"] if part.is_mapping else part, own)
+    limits = own.get("model_range") or entry.node.get("model_range")
+    if limits is None:
+        raise own.key_error(
+            f"{own.path} needs 'model_range', the energies over which the model gives this "
             "average. A table under 'outside' gives the cross section elsewhere"
         )
-    low, high = node["model_range"].energies(2, positive=True)
+    low, high = limits.energies(2, positive=True)
     if low >= high:
-        raise node["model_range"].error("the lower energy comes first")
-    outside = read_cross_section(node["outside"], entry.sources) if "outside" in node else NOTHING
-    return Spliced(mixture, low, high, outside)
-
-
-def uncovered(entry: Entry, low: float, high: float, share: str) -> InputError:
-    where = f"from {low:g} to {high:g} eV" if high < math.inf else f"above {low:g} eV"
-    return (entry.node.get("outside") or entry.node["model_range"]).error(
-        f"{share} lies {where}, where neither 'model_range' nor a table under 'outside' gives "
-        "the cross section"
-    )
+        raise limits.error("the lower energy comes first")
+    outside = read_cross_section(own["outside"], entry.sources) if "outside" in own else NOTHING
+    return Spliced(mixture, low, high, outside, own.get("outside") or limits)

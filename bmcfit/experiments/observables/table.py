@@ -5,7 +5,7 @@ from importlib import import_module
 from bmcfit.errors import InputError, spelling_hint
 from bmcfit.experiments import effects
 from bmcfit.experiments.entry import Entry
-from bmcfit.models.reactions import REACTIONS
+from bmcfit.models.reactions import REACTIONS, SUMS
 
 OBSERVABLES = {
     "ratio": "bmcfit.experiments.observables.ratio",
@@ -26,7 +26,7 @@ def reader_of(entry: Entry) -> str:
     word = node.selector("observable").text().lower()
     if word in OBSERVABLES:
         return OBSERVABLES[word]
-    hint = "" if word in REACTIONS else spelling_hint(word, OBSERVABLES)
+    hint = "" if word in (*REACTIONS, *SUMS) else spelling_hint(word, OBSERVABLES)
     if hint and not _is_own_reaction(entry):
         raise node["observable"].error(f"unknown observable '{word}'{hint}")
     return CROSS_SECTION

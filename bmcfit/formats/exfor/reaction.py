@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 _PROCESSES = {"TOT": "total", "EL": "elastic", "G": "capture", "F": "fission", "INL": "inelastic"}
-_SPECTRA = {"MXW": "maxwellian", "SPA": "spectrum", "FIS": "spectrum"}
+_PROCESSES |= {"ABS": "absorption", "SCT": "scattering", "NON": "nonelastic"}
+_SPECTRA = {"MXW": "maxwellian"} | dict.fromkeys(("SPA", "FIS", "FST", "EPI"), "spectrum")
 _OF_SAMPLES = {
     ("TOT", "TRN"): "transmission",
     ("G", "SIF"): "self_indication",
@@ -34,8 +35,13 @@ class Term(NamedTuple):
     target: str
     """U-238, Am-242m, or U-0 for the natural element."""
     reaction: str
-    """total, elastic, capture, fission or inelastic."""
+    """total, elastic, capture, fission, inelastic, absorption, scattering or nonelastic."""
     by_level: bool
+
+    @property
+    def natural_element(self) -> str | None:
+        """The target's symbol, if it is the natural element."""
+        return self.target.removesuffix("-0") if self.target.endswith("-0") else None
 
 
 class MeasuredQuantity(NamedTuple):
@@ -44,27 +50,42 @@ class MeasuredQuantity(NamedTuple):
     kind: str
     """cross_section, maxwellian, spectrum, ratio, or one of SAMPLE_KINDS."""
     terms: tuple[Term, ...]
-    """One, or a numerator and a denominator."""
+    """One, or a numerator and a denominator: of a ratio, or of two averages over one spectrum."""
     evaluated: bool
     """Evaluated, recommended or calculated, and so no measurement."""
+    spectrum: str = ""
+    """The code of the spectrum of an average, such as MXW."""
+    raw: bool = False
+    """Whether a sample's data may lack some correction, such as that for the background."""
 
     def __str__(self) -> str:
         terms = " over ".join(
             f"{target} {reaction} by level" if by_level else f"{target} {reaction}"
             for target, reaction, by_level in self.terms
         )
-        return f"{terms}, {_IN_WORDS[self.kind]}" if self.kind in _IN_WORDS else terms
+        plural, raw = "s" if len(self.terms) > 1 else "", "raw " if self.raw else ""
+        return f"{terms}, {raw}{_IN_WORDS[self.kind]}{plural}" if self.kind in _IN_WORDS else terms
 
 
 def read_quantity(code: str) -> MeasuredQuantity | None:
-    """None for whatever bmcfit cannot calculate, such as angular, relative or raw data."""
+    """None for whatever bmcfit cannot calculate, such as angular or relative data."""
     ratio = _RATIO.fullmatch(code)
     if ratio is None:
         return _single(code)
     above, below = _single(ratio[1]), _single(ratio[2])
-    if above is None or below is None or not above.kind == below.kind == "cross_section":
+    return None if above is None or below is None else _ratio(above, below)
+
+
+def _ratio(above: MeasuredQuantity, below: MeasuredQuantity) -> MeasuredQuantity | None:
+    terms = above.terms + below.terms
+    if (
+        len(terms) > 2
+        or above.spectrum != below.spectrum
+        or {above.kind, below.kind} & SAMPLE_KINDS
+    ):
         return None
-    return MeasuredQuantity("ratio", above.terms + below.terms, above.evaluated or below.evaluated)
+    kind = above.kind if above.spectrum else "ratio"
+    return MeasuredQuantity(kind, terms, above.evaluated or below.evaluated, above.spectrum)
 
 
 def _single(code: str) -> MeasuredQuantity | None:
@@ -75,18 +96,25 @@ def _single(code: str) -> MeasuredQuantity | None:
     # The subfields SF4 to SF9, of which the last ones may be left off.
     product, branch, parameter, particle, modifiers, origin = [*rest.split(","), *[""] * 5][:6]
     # A product in one state, or one fission fragment, is a part of the reaction only.
-    partial = product and (process == "F" or not re.fullmatch(r"\d+-[A-Z]+-\d+", product))
+    has_one_product = process not in ("F", "ABS", "NON")
+    partial = product and not (has_one_product and re.fullmatch(r"\d+-[A-Z]+-\d+", product))
     by_level = (process, branch) == ("INL", "PAR")
-    weights = set(modifiers.split("/")) - {"", "AV"}
     if partial or particle or (branch and not by_level):
         return None
-    # TMP, in either place, says that the sample was not at room temperature.
-    kind = _OF_SAMPLES.get((process, parameter.removesuffix("/TMP")))
-    if kind:
-        kind = kind if weights <= {"SPA", "TMP"} else None
-    elif parameter == "SIG" and len(weights) <= 1:
-        kind = _SPECTRA.get(weights.pop()) if weights else "cross_section"
+    weights = set(modifiers.split("/")) - {"", "AV"}
     target = f"{symbol.capitalize()}-{mass}{state[1:].lower().replace('g', '')}"
-    term = Term(target, _PROCESSES[process], by_level)
+    terms: tuple[Term, ...] = (Term(target, _PROCESSES[process], by_level),)
     evaluated = not {"EVAL", "RECOM", "CALC"}.isdisjoint(origin.split("/"))
-    return MeasuredQuantity(kind, (term,), evaluated) if kind else None
+    # TMP, in either place, says that the sample was not at room temperature.
+    if kind := _OF_SAMPLES.get((process, parameter.removesuffix("/TMP"))):
+        found = MeasuredQuantity(kind, terms, evaluated, raw="RAW" in weights)
+        return found if weights <= {"SPA", "TMP", "RAW"} else None
+    if (process, parameter) == ("ABS", "ALF"):
+        terms = Term(target, "capture", False), Term(target, "fission", False)
+    elif parameter != "SIG":
+        return None
+    if not weights:
+        return MeasuredQuantity("ratio" if len(terms) > 1 else "cross_section", terms, evaluated)
+    spectrum = "/".join(weights)
+    kind = _SPECTRA.get(spectrum)
+    return MeasuredQuantity(kind, terms, evaluated, spectrum) if kind else None

@@ -28,6 +28,7 @@ _LIMITS = ("DATA-MIN", "DATA-MAX")
 _TEMPERATURES = ("KT", "KT-DUMMY")
 ENERGIES = ("EN", "EN-MEAN", "EN-APRX", "EN-DUMMY")
 _UNCERTAINTY = re.compile(r"[-+]?(ERR-.+|DATA-ERR\d*|MONIT\d?-ERR)")
+_MISC = re.compile(r"MISC\d*(-ERR)?")
 _FLAGS = {"U": Role.STATISTICAL, "F": Role.CORRELATED, "P": Role.SYSTEMATIC, "C": Role.SYSTEMATIC}
 _EXCLUDES = re.compile(r"exclu|not (been )?includ|without|\badding\b|from ratio", re.IGNORECASE)
 _INCLUDES = re.compile(r"includ|taken into account", re.IGNORECASE)
@@ -149,6 +150,39 @@ class ExforSet:
         return sample | ({"temperature": temperature} if (temperature > 0).all() else {})
 
     @property
+    def enrichment(self) -> float | None:
+        """The target's fraction of its element in the sample, if SAMPLE codes it."""
+        for code in self.codes("SAMPLE"):
+            nuclide, _, figure = code.code.partition(",ENR=")
+            if nuclide and self.reaction.startswith(f"({nuclide}("):
+                return fortran_number(figure)
+        return None
+
+    @property
+    def miscellaneous(self) -> dict[str, str]:
+        """The headings of the columns that only the entry's words define, with those words."""
+        words = {code.code: code.remark for code in reversed(self.codes("MISC-COL"))}
+        own = (field.heading for field in self.subentry.fields if self.owns(field.pointer))
+        return {
+            name: textwrap.shorten(words.get(name, ""), 110)
+            for name in own
+            if _MISC.fullmatch(name)
+        }
+
+    def as_uncertainty(self, heading: str) -> Uncertainty:
+        """One of the `miscellaneous` columns, which must be in the data's unit or in percent."""
+        data, fields = self.dataset, self.fields(heading)
+        for field in fields:
+            if field.unit != "PER-CENT" and dimension(field.unit) != data.unit:
+                cause = (
+                    f"{heading} is in {field.unit}, and neither in PER-CENT nor in the data's unit"
+                )
+                raise InputError(cause, field.position)
+        values = self._absolute(heading, data.value, data.unit)
+        percent = all(field.unit == "PER-CENT" for field in fields)
+        return Uncertainty(heading, Role.UNSTATED, values, self.miscellaneous[heading], percent)
+
+    @property
     def gives_temperature(self) -> bool:
         """Whether its energies are a Maxwellian's kT."""
         return bool(self.fields(*_TEMPERATURES))
@@ -187,14 +221,22 @@ class ExforSet:
     def unused_monitor_errors(self) -> list[str]:
         """The headings of monitors' absolute uncertainties that come with no monitor's value."""
         columns = {column.name for column in self.dataset.uncertainties}
-        own = (field for field in self.subentry.fields if self.owns(field.pointer))
-        errors = (f for f in own if "MONIT" in f.heading and _UNCERTAINTY.fullmatch(f.heading))
+        errors = (field for field in self._uncertainty_fields() if "MONIT" in field.heading)
         given = (field.heading for field in errors if not np.isnan(self.column(field)).all())
         return [heading for heading in given if heading not in columns]
 
+    def _uncertainty_fields(self) -> Iterator[Field]:
+        # A ratio of averages often shares its table with the cross section that a monitor makes of
+        # it. That monitor is the denominator, whose uncertainty is none of the ratio's.
+        quantity = self.quantity
+        is_shared_ratio = self.pointer and quantity and quantity.spectrum and quantity.terms[1:]
+        for field in self.subentry.fields:
+            is_others = is_shared_ratio and not field.pointer and "MONIT" in field.heading
+            if self.owns(field.pointer) and _UNCERTAINTY.fullmatch(field.heading) and not is_others:
+                yield field
+
     def _uncertainties(self, value: Array, unit: str) -> Iterator[Uncertainty]:
-        own = (field.heading for field in self.subentry.fields if self.owns(field.pointer))
-        headings = dict.fromkeys(heading for heading in own if _UNCERTAINTY.fullmatch(heading))
+        headings = dict.fromkeys(field.heading for field in self._uncertainty_fields())
         for name in dict.fromkeys(heading.lstrip("+-") for heading in headings):
             sides = [side for side in (f"+{name}", f"-{name}") if side in headings]
             columns = {each: self._absolute(each, value, unit) for each in (name, *sides)}

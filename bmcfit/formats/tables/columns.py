@@ -31,6 +31,8 @@ _VALUE = {"cross", "section", "sections", "crosssection", "xs", "xsec", "cs", "s
 _VALUE |= {"value", "data", "ratio", "transmission", "macs"}
 _REACTIONS = {"total": "total", "tot": "total", "capture": "capture", "fission": "fission"}
 _REACTIONS |= {"elastic": "elastic", "inelastic": "inelastic"}
+_SUMS = ("absorption", "scattering", "nonelastic")
+"""These head values only for an experiment on that sum, as in `scattering_b`."""
 _UNCERTAINTY = {"uncertainty", "uncertainties", "uncert", "unc", "error", "errors", "err", "u"}
 _UNCERTAINTY |= {"std", "stdev", "sd", "standard", "deviation", "dev", "delta", "d", "δ"}
 _NORMALIZATION = {"norm", "normalization", "normalisation"}
@@ -118,7 +120,7 @@ def read_dataset(
     `reaction` chooses among columns of values that are headed with reactions. The `named` columns
     are read as uncertainties, whatever their headings. `kind` is the observable's, if known.
     """
-    columns = _with_own_values(table, columns, kind)
+    columns = _with_sum(_with_own_values(table, columns, kind), reaction)
     found = _by_meaning(table, columns, reaction, needs_energy=kind != "spectrum")
     if unit is None:
         unit = "b" if found["value"].unit and dimension(found["value"].unit) != "" else ""
@@ -160,6 +162,19 @@ def _with_own_values(table: Table, columns: Sequence[Column], kind: str | None) 
             cause = f"{table.label(column.number)} is no {kind}"
             raise _header_error(table, cause, "{value: HEADING}")
     return columns
+
+
+def _with_sum(columns: Sequence[Column], reaction: str | None) -> Sequence[Column]:
+    """The columns, of which one headed with this sum of reactions holds values.
+
+    With no reaction, that is any sum, unless another column holds values.
+    """
+    has_values = any(column.meaning == "value" for column in columns)
+    sums = [{name} for name in _SUMS if name == reaction or not (reaction or has_values)]
+    return [
+        c._replace(name="value") if set(c.name.split("_")) - _VALUE - _FILLERS in sums else c
+        for c in columns
+    ]
 
 
 def _temperature(table: Table, columns: Sequence[Column]) -> dict[str, Array]:

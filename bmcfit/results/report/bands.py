@@ -83,7 +83,8 @@ def _title(experiment: Experiment, design: Design) -> str:
         return f"{experiment.observable.label} ({experiment.name})"
     if len(design.model.model.nuclides) == 1:
         return experiment.observable.label
-    parts = [r.nuclide if share == 1 else f"{share:g} {r.nuclide}" for r, share in mixture.items()]
+    shares = {reaction.nuclide: share for reaction, share in mixture.items()}
+    parts = [name if share == 1 else f"{share:g} {name}" for name, share in shares.items()]
     return f"{' + '.join(parts)} {experiment.observable.label}"
 
 

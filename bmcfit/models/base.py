@@ -23,10 +23,26 @@ class Reaction(NamedTuple):
     """total, elastic, capture, fission, inelastic, or inelastic_1, inelastic_2, ... by level."""
 
 
+class Shielded(NamedTuple):
+    """What takes the place of a cross section σ in the scatter of a thick sample's bin averages.
+
+    For the total that is −ln⟨exp(−nσ)⟩/n, and with an `indicator` x, −ln(⟨σ_x exp(−nσ)⟩/⟨σ_x⟩)/n.
+    For capture or fission x it is ⟨σ_x exp(−nσ)⟩, scaled to have the dilute mean.
+    """
+
+    nuclide: str
+    name: str
+    thickness: float
+    """n, in the nuclide's own atoms/barn."""
+    temperature: float
+    """In K."""
+    indicator: str | None = None
+
+
 class Bins(NamedTuple):
     """Flat averages of one cross section, each from `low` to `high` in eV."""
 
-    reaction: Reaction
+    reaction: Reaction | Shielded
     low: Array
     high: Array
 
@@ -37,7 +53,7 @@ class Scatter(Protocol):
     def covariance(self, bins: Sequence[Bins]) -> Array:
         """(n, n) in b², over all these bins in order. They may overlap or repeat."""
 
-    def within(self, reactions: Sequence[Reaction], low: Array, high: Array) -> Array:
+    def within(self, reactions: Sequence[Reaction | Shielded], low: Array, high: Array) -> Array:
         """(N, r, r) in b²: between r reactions, for each of N bins by itself."""
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array, ComplexArray, relative
+from bmcfit.models.base import Reaction, Shielded
 from bmcfit.models.urr.areas import Areas, area_names, resonance_areas
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.states import doppler_width
@@ -40,8 +41,10 @@ class Lengths(NamedTuple):
 class Amplitudes:
     """A and M = ⟨X⟩ of one nuclide's reactions, from `low` to `high` in eV."""
 
-    def __init__(self, inputs: Inputs, partials: bool, low: float, high: float) -> None:
-        self._names = area_names(inputs, partials)
+    def __init__(
+        self, inputs: Inputs, partials: bool, shielded: Sequence[Shielded], low: float, high: float
+    ) -> None:
+        self._names, self._shielded = area_names(inputs, partials), shielded
         opening = sorted({t for t in inputs.nucleus.thresholds if t > 0 and partials})
         self.thresholds = np.array([0.0, *opening])
         ends = [low, *(t for t in opening if low < t < high), high]
@@ -53,6 +56,8 @@ class Amplitudes:
         areas = resonance_areas(inputs, self._energies, partials)
         self._amplitude = _aligned(_factorise(areas.density), areas.density, self._energies)
         self._mean = areas.mean.transpose(1, 2, 0)
+        if shielded:
+            self._add_shielded(inputs)
         doppler = doppler_width(inputs.nucleus.target.awr, self._energies, _TEMPERATURE)
         width, spacing = _scales(areas, doppler)
         steps = np.diff(self._energies, prepend=low)
@@ -62,19 +67,35 @@ class Amplitudes:
     def lengths(self, energies: Array) -> Lengths:
         return Lengths(*(np.interp(energies, self._energies, each) for each in self._lengths))
 
-    def __call__(self, names: Sequence[str], energies: Array) -> tuple[ComplexArray, ComplexArray]:
+    def __call__(
+        self, reactions: Sequence[Reaction | Shielded], energies: Array
+    ) -> tuple[ComplexArray, ComplexArray]:
         """A (K, r, p) in b √eV and M (K, r, states) in b·eV, of r reactions at K energies."""
-        shares = np.array([self._shares(name) for name in names])
+        shares = np.array([self._shares(reaction) for reaction in reactions])
         table = shares @ np.concatenate([self._amplitude, self._mean], axis=2)
         values = self._interpolation(energies) @ table.reshape(len(table), -1).view(float)
         both = values.view(complex).reshape(len(energies), *table.shape[1:])
-        return both[..., : len(self._names)], both[..., len(self._names) :]
+        return both[..., : self._amplitude.shape[2]], both[..., self._amplitude.shape[2] :]
 
-    def _shares(self, reaction: str) -> list[float]:
+    def _add_shielded(self, inputs: Inputs) -> None:
+        """A row for each thick sample, and columns for what they do not share with the others."""
+        from bmcfit.models.urr.shielded_areas import shielded_areas
+
+        shares, rest, mean = shielded_areas(inputs, self._names, self._shielded, self._energies)
+        thin = self._amplitude
+        apart = np.zeros((*thin.shape[:2], rest.shape[2]))
+        self._amplitude = np.block([[thin, apart], [shares @ thin, rest]])
+        self._mean = np.concatenate([self._mean, mean], axis=1)
+
+    def _shares(self, reaction: Reaction | Shielded) -> list[float]:
         """How much of each area belongs to the reaction."""
-        if reaction == "elastic":
-            return [1.0 if name == "total" else -1.0 for name in self._names]
-        return [float(reaction in (name, name.partition("_")[0])) for name in self._names]
+        if isinstance(reaction, Shielded):
+            thin = [0.0] * len(self._names)
+        elif reaction.name == "elastic":
+            thin = [1.0 if name == "total" else -1.0 for name in self._names]
+        else:
+            thin = [float(reaction.name in (name, name.partition("_")[0])) for name in self._names]
+        return thin + [float(reaction == each) for each in self._shielded]
 
     def _variable(self, threshold: Array, energies: Array) -> Array:
         """What the areas are smooth in, above this threshold or above zero."""

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array, ComplexArray, IntArray, blocks, distinct
-from bmcfit.models.base import Bins, Reaction
+from bmcfit.models.base import Bins, Reaction, Shielded
 from bmcfit.models.urr.amplitudes import Amplitudes
 from bmcfit.models.urr.inputs import Inputs
 
@@ -67,15 +67,15 @@ class ResonanceScatter:
         high = np.concatenate([np.empty(0), *(each.high for each in bins)])
         sizes = [len(each.low) for each in bins]
         covariance = np.zeros((len(low), len(low)))
-        for nuclide, own in _by_nuclide(reactions):
+        for own in _by_nuclide(reactions):
             rows = [
                 np.flatnonzero(np.repeat([each.reaction == reactions[k] for each in bins], sizes))
                 for k in own
             ]
             joined = np.concatenate(rows)
-            table, cuts = self._table(nuclide, low[joined], high[joined])
+            table, cuts = self._table([reactions[k] for k in own], low[joined], high[joined])
             pieces = [
-                _cut(table, cuts, reactions[k].name, *_broadened(table, low[at], high[at]))
+                _cut(table, cuts, reactions[k], *_broadened(table, low[at], high[at]))
                 for k, at in zip(own, rows, strict=True)
             ]
             for i, j in combinations_with_replacement(range(len(own)), 2):
@@ -87,27 +87,32 @@ class ResonanceScatter:
                 covariance[np.ix_(rows[i], rows[j])] = block
         return covariance
 
-    def within(self, reactions: Sequence[Reaction], low: Array, high: Array) -> Array:
+    def within(self, reactions: Sequence[Reaction | Shielded], low: Array, high: Array) -> Array:
         covariance = np.zeros((len(low), len(reactions), len(reactions)))
-        for nuclide, own in _by_nuclide(reactions if len(low) else ()):
-            table, cuts = self._table(nuclide, low, high)
-            names, columns = [reactions[k].name for k in own], np.array(own)
+        for own in _by_nuclide(reactions if len(low) else ()):
+            chosen, columns = [reactions[k] for k in own], np.array(own)
+            table, cuts = self._table(chosen, low, high)
             for rows, edges in _each_cut(cuts, *_broadened(table, low, high)):
-                covariance[np.ix_(rows, columns, columns)] = _within(table, names, edges)
+                covariance[np.ix_(rows, columns, columns)] = _within(table, chosen, edges)
         return covariance
 
-    def _table(self, nuclide: str, low: Array, high: Array) -> tuple[Amplitudes, Array]:
-        """The amplitudes over these bins, and the energies at which every bin is cut."""
+    def _table(
+        self, reactions: Sequence[Reaction | Shielded], low: Array, high: Array
+    ) -> tuple[Amplitudes, Array]:
+        """One nuclide's amplitudes over these bins, and the energies at which every bin is cut."""
+        nuclide = reactions[0].nuclide
+        shielded = list(dict.fromkeys(each for each in reactions if isinstance(each, Shielded)))
         # The margin leaves a node beyond each end.
         start, end = low.min() / 1.2, high.max() * 1.2
-        table = Amplitudes(self._inputs[nuclide], nuclide in self._with_partials, start, end)
+        partials = nuclide in self._with_partials
+        table = Amplitudes(self._inputs[nuclide], partials, shielded, start, end)
         even = np.exp(_PIECE * np.arange(np.log(start) // _PIECE, np.log(end) / _PIECE))
         return table, distinct([even, np.outer(table.thresholds[1:], _ABOVE_THRESHOLD).ravel()])
 
 
-def _by_nuclide(reactions: Sequence[Reaction]) -> Iterator[tuple[str, list[int]]]:
+def _by_nuclide(reactions: Sequence[Reaction | Shielded]) -> Iterator[list[int]]:
     for nuclide in dict.fromkeys(reaction.nuclide for reaction in reactions):
-        yield nuclide, [k for k, reaction in enumerate(reactions) if reaction.nuclide == nuclide]
+        yield [k for k, reaction in enumerate(reactions) if reaction.nuclide == nuclide]
 
 
 def _broadened(table: Amplitudes, low: Array, high: Array) -> tuple[Array, Array]:
@@ -123,9 +128,11 @@ def _edges(table: Amplitudes, energies: Array) -> _Edges:
     return _Edges(energies, lengths.repulsion / 2, _KAPPA * lengths.spacing_integral)
 
 
-def _cut(table: Amplitudes, cuts: Array, name: str, low: Array, high: Array) -> _Pieces:
+def _cut(
+    table: Amplitudes, cuts: Array, reaction: Reaction | Shielded, low: Array, high: Array
+) -> _Pieces:
     edges = distinct([low, high, cuts[(cuts > low.min()) & (cuts < high.max())]])
-    amplitude, mean = table([name], (edges[1:] + edges[:-1]) / 2)
+    amplitude, mean = table([reaction], (edges[1:] + edges[:-1]) / 2)
     first, last = edges.searchsorted(low), edges.searchsorted(high)
     return _Pieces(_edges(table, edges), amplitude[:, 0], mean[:, 0], first, last)
 
@@ -185,15 +192,15 @@ def _each_cut(cuts: Array, low: Array, high: Array) -> Iterator[tuple[IntArray, 
             yield rows, np.column_stack([low[rows], inner, high[rows]])
 
 
-def _within(table: Amplitudes, names: Sequence[str], energies: Array) -> Array:
+def _within(table: Amplitudes, reactions: Sequence[Reaction | Shielded], energies: Array) -> Array:
     """(n, r, r): the covariance between r reactions in each bin, from its edges (n, P + 1)."""
     middles = (energies[:, 1:] + energies[:, :-1]) / 2
     amplitude, mean = (
-        each.reshape(*middles.shape, *each.shape[1:]) for each in table(names, middles.ravel())
+        each.reshape(*middles.shape, *each.shape[1:]) for each in table(reactions, middles.ravel())
     )
     edges = _edges(table, energies)
     overlap, interference, number = _kernels(edges, edges)
-    covariance = np.zeros((len(energies), len(names), len(names)))
+    covariance = np.zeros((len(energies), len(reactions), len(reactions)))
     for kernel, factor in ((overlap + 1j * interference, amplitude), (number, mean)):
         summed = (kernel @ factor.reshape(*middles.shape, -1)).reshape(factor.shape)
         covariance += _real_product(factor, summed).sum(axis=1)

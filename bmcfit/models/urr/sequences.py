@@ -14,7 +14,6 @@ variance, 2 (gπ/k²)² T for a single channel, to first order in x.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +60,20 @@ class Sequences(NamedTuple):
     absorption: Array
     """(S, U, Q, 2): the areas of ABSORPTIONS."""
 
+    @property
+    def first(self) -> IntArray:
+        """Each state's first sequence. Its others follow."""
+        return np.flatnonzero(np.diff(self.state, prepend=-1))
+
+    def merged(self) -> "Sequences":
+        """With one node for Γ′ if that is zero, as below the first threshold of an even nuclide."""
+        if self.other.any():
+            return self
+        weight = self.weight.sum(axis=2, keepdims=True)
+        return self._replace(
+            weight=weight, other=self.other[:, :1], absorption=self.absorption[:, :, :1]
+        )
+
 
 class Shapes(NamedTuple):
     """The cross sections of single levels in barn, at G energies around them."""
@@ -78,8 +91,8 @@ class Shapes(NamedTuple):
     """(S, U Q, G) the shape of an absorption of unit area, in 1/eV."""
 
 
-def sequences_at(inputs: Inputs, energies: Array) -> Iterator[Sequences]:
-    """At each energy in turn."""
+def sequences_at(inputs: Inputs, energies: Array) -> list[Sequences]:
+    """One for each energy, at the means of the inputs."""
     inputs.defaults["Gg0"] = _TYPICAL_RADIATION / (inputs.nucleus.target.mass_number + 1) ** 2
     states, rows = States(inputs, energies, has_exits=True), []
     for index, entrances in enumerate(states.entrances):
@@ -110,16 +123,7 @@ def sequences_at(inputs: Inputs, energies: Array) -> Iterator[Sequences]:
     total = formed[..., 0] * np.exp(2j * (np.arctan2(y, 1 + x) - phase))[..., None]
     unit = spacing / (2 * np.pi)
     columns = spacing, x, y, capture * unit, weight, other * unit[..., None], total, absorption
-    for at_energy in zip(*columns, strict=True):
-        every = Sequences(state, *at_energy)
-        # Where Γ′ is zero, its nodes coincide.
-        if not every.other.any():
-            every = every._replace(
-                weight=every.weight.sum(axis=2, keepdims=True),
-                other=every.other[:, :1],
-                absorption=every.absorption[:, :, :1],
-            )
-        yield every
+    return [Sequences(state, *at_energy) for at_energy in zip(*columns, strict=True)]
 
 
 def _chi_square_weights(dof: Array) -> Array:
@@ -178,7 +182,7 @@ def line_shapes(inputs: Inputs, levels: Sequences, energy: float, temperature: f
     elastic = 2 / np.pi * levels.x * levels.spacing
     # Each state's grid is in units of its narrowest levels that matter.
     narrowest = levels.radiation + levels.other[:, 0] + elastic / 100
-    core = np.hypot(doppler, narrowest / 2)[levels.state.searchsorted(levels.state)]
+    core = np.hypot(doppler, narrowest / 2)[levels.first][levels.state]
     span = float((_REACH * (levels.spacing + core + levels.other[:, -1]) / core).max())
     if not span < 10**_MOST_DECADES:
         raise InputError(

@@ -10,6 +10,10 @@ form factor b of the GOE. Then for the thickness n, with h = 1 + W⟨exp(−nf) 
 If the levels' shapes add, this is exact for levels at random places (b = 0), for evenly spaced ones
 (b = 1), and for any b to second order in n. R is the derivative of ln F by a share of f_x that is
 added to f. Where two waves form one state, ⟨exp(−nf)⟩ is the product of those of their sequences.
+
+The dips of interference do not add, though, since no cross section is negative, and the formula
+runs away for samples that let little else through. So it is taken at a thickness m that levels off
+as n grows, and ln F is scaled by n/m. For a heavy nuclide and nσ < 3, m is within about 1% of n.
 """
 
 from collections.abc import Sequence
@@ -25,6 +29,8 @@ from bmcfit.models.urr.sequences import ABSORPTIONS, Sequences, Shapes, line_sha
 
 _LEAST_ERROR, _ERROR_PER_X = 0.01, 0.2
 """Tuned on ladders of U-238 and Au-197."""
+_DEEPEST = 1.55
+"""c in `saturation`. It and the power were fitted to ladders of eight nuclides, up to nσ = 25."""
 _SERIES_TERMS, _SERIES_DEPTH = 8, 0.5
 """Up to this nf, so many terms of its series give exp(−nf) − 1 + nf to 5e-8."""
 _SERIES_THICKNESSES = 4
@@ -55,12 +61,25 @@ def self_shielding(
 ) -> Shielding:
     logs = np.empty((1 + len(reactions), len(energies), len(thicknesses)))
     error = np.empty(len(energies))
-    for k, levels in enumerate(sequences_at(inputs, energies)):
+    for k, levels in enumerate(map(Sequences.merged, sequences_at(inputs, energies))):
         shapes = line_shapes(inputs, levels, energies[k], temperature)
-        found = attenuation(inputs, levels, shapes, reactions, thicknesses)
-        logs[0, k], logs[1:, k] = found.log_transmission, _log_ratios(levels, shapes, found)
+        kept = saturation(levels, shapes, thicknesses)
+        found = attenuation(inputs, levels, shapes, reactions, kept * thicknesses)
+        logs[0, k], logs[1:, k] = found.log_transmission / kept, _log_ratios(levels, shapes, found)
         error[k] = _error(inputs, levels, shapes)
     return Shielding(logs[0], dict(zip(reactions, logs[1:], strict=True)), error)
+
+
+def saturation(levels: Sequences, shapes: Shapes, thicknesses: Array) -> Array:
+    """(N,) m/n = [1 + (nδ/c)³]^(−1/3), where δ is the root mean square of the levels' dips."""
+    dip = np.sqrt(_mean_square(levels, shapes, np.minimum(shapes.total, 0)).sum())
+    return np.asarray(1 / np.cbrt(1 + (thicknesses * dip / _DEEPEST) ** 3))
+
+
+def _mean_square(levels: Sequences, shapes: Shapes, values: Array) -> Array:
+    """(S,) ∫ ⟨values²⟩ dε/D, from (S, U Q, G)."""
+    chance = levels.weight.reshape(len(values), 1, -1)
+    return np.asarray(((chance @ values**2)[:, 0] * shapes.weights).sum(axis=1) / levels.spacing)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -77,9 +96,8 @@ def attenuation(
     weights[:, :, 1:] *= shapes.profile.mT[:, :, None]
     removed = _removed(weights, shapes.total.mT, thicknesses).transpose(2, 0, 3, 1)
 
-    # The sequences of a state are neighbours in the list, and share its grid.
-    first = np.flatnonzero(np.diff(levels.state, prepend=-1))
-    logarithm = np.log1p(removed[0])
+    # The sequences of a state share its grid.
+    first, logarithm = levels.first, np.log1p(removed[0])
     by_state = np.add.reduceat(logarithm, first)
     mean, repulsion = np.expm1(by_state), shapes.repulsion[first]
     excess = shapes.grid.filtered(mean, repulsion)  # h − 1
@@ -130,8 +148,7 @@ def _log_ratios(levels: Sequences, shapes: Shapes, found: Attenuation) -> Array:
 
 def _error(inputs: Inputs, levels: Sequences, shapes: Shapes) -> float:
     """The relative error, as a mean over the sequences by their shares of the total's variance."""
-    chance = levels.weight.reshape(len(levels.spacing), -1)
-    share = np.einsum("su,sug,sg->s", chance, shapes.total**2, shapes.weights) / levels.spacing
+    share = _mean_square(levels, shapes, shapes.total)
     # Heights go as 1/(Γ + Δ). A width that the deck does not give is uncertain by all of itself.
     elastic = 2 / np.pi * levels.x * levels.spacing
     unknown = levels.radiation * ("Gg0" not in inputs) + elastic * (inputs.nucleus.levels is None)

@@ -1,7 +1,7 @@
 """One entry under `experiments`, with what the readers of its keys have in common."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
@@ -13,6 +13,9 @@ from bmcfit.experiments.natural import natural_fractions, read_natural
 from bmcfit.experiments.observables.base import Observable
 from bmcfit.models.base import Model, Reaction
 from bmcfit.models.reactions import SampleCrossSection, read_in_sample
+
+if TYPE_CHECKING:
+    from bmcfit.experiments.observables.standard import Use
 
 SAMPLE_KEYS = ("nuclide", "sample")
 FRACTION_SLACK = 1e-3
@@ -36,6 +39,8 @@ class Entry(NamedTuple):
     model: Model
     variables: Variables
     sources: Sources
+    standards: "list[Use]"
+    """Those of the deck's ratios so far."""
     normalization: Value = 1.0
     shared_with: str | None = None
     """The first of the experiments whose data come from the same measurement as its own."""
@@ -83,9 +88,11 @@ class Entry(NamedTuple):
         if isinstance(self.normalization, str):
             prior = self.variables.marginal(self.normalization)
             spread = prior.std / prior.mean
-        inelastic = [reaction for reaction in reactions if reaction.name.startswith("inelastic")]
+        # A standard's nuclide need not be the model's.
+        own = [reaction for reaction in reactions if reaction.nuclide in self.model.nuclides]
+        inelastic = [reaction for reaction in own if reaction.name.startswith("inelastic")]
         levels = tuple(self.model.thresholds(inelastic[0])) if inelastic else ()
-        awr = tuple(self.model.masses[reaction.nuclide] for reaction in reactions)
+        awr = tuple(self.model.masses.get(reaction.nuclide, 0.0) for reaction in reactions)
         expected = Expected(
             unit, reactions, kind, levels, spread, awr, self.shared_with, self.model.has_scatter
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
@@ -21,6 +22,9 @@ from bmcfit.experiments.observables.table import (
 from bmcfit.experiments.truncation import check_truncation
 from bmcfit.models.base import Model, Reaction
 
+if TYPE_CHECKING:
+    from bmcfit.experiments.observables.standard import Use
+
 MAX_EXPERIMENTS = 1000
 MAX_POINTS = 5_000_000
 """In all experiments together."""
@@ -38,8 +42,11 @@ def read_experiments(
         raise node.key_error(f"past the limit of {MAX_EXPERIMENTS:,} experiments")
     experiments, needs, points = [], [], 0
     related = related_experiments(entries, sources)
+    standards: list[Use] = []
     for name, child in entries.items():
-        entry = Entry(name, child, model, variables, sources, shared_with=related.get(name))
+        entry = Entry(
+            name, child, model, variables, sources, standards, shared_with=related.get(name)
+        )
         experiment, need = _read_experiment(entry)
         own = read_unrecognized(child.get("unrecognized"), unrecognized)
         experiment = experiment._replace(unrecognized=own)
@@ -48,6 +55,10 @@ def read_experiments(
             raise child.key_error(f"past the limit of {MAX_POINTS:,} points in all experiments")
         experiments.append(experiment)
         needs.append(need)
+    if standards:
+        from bmcfit.experiments.observables.standard import share_uncertainties
+
+        share_uncertainties(standards, variables)
     experiments = _as_parts(experiments, related)
     return tuple(_noting_unshared(each, experiments, related) for each in experiments), needs
 

@@ -12,7 +12,7 @@ from bmcfit.deck.energies import read_bounds
 from bmcfit.deck.node import Node
 from bmcfit.experiments.data.channels import SAMPLE_COLUMNS, Channels
 from bmcfit.experiments.data.measurement import Binning, Component, Measurement, Stretches
-from bmcfit.experiments.data.points import SAME_ENERGY
+from bmcfit.experiments.data.points import ENERGY_ROUNDING
 from bmcfit.formats.dataset import Dataset
 
 MAX_BINS = 100_000
@@ -29,8 +29,8 @@ def read_edges(node: Node) -> Array:
 
 def within_edges(node: Node, edges: Array, data: Dataset, rows: BoolArray) -> BoolArray:
     """Those of the `rows` that lie wholly between the first edge and the last."""
-    inside: BoolArray = rows & (data.energy_low >= edges[0] * (1 - SAME_ENERGY))
-    inside &= data.energy_high <= edges[-1] * (1 + SAME_ENERGY)
+    inside: BoolArray = rows & (data.energy_low >= edges[0] * (1 - ENERGY_ROUNDING))
+    inside &= data.energy_high <= edges[-1] * (1 + ENERGY_ROUNDING)
     if not inside.any():
         raise node.error(
             f"no point of {data.file} is in these bins: its energies run from "
@@ -75,7 +75,7 @@ def binned(
     `seen` (points,) is the width in eV over which each channel averages the resonances.
     """
     middle = (data.energy_low + data.energy_high) / 2
-    index = np.searchsorted(edges[1:-1] * (1 - SAME_ENERGY), middle)
+    index = np.searchsorted(edges[1:-1] * (1 - ENERGY_ROUNDING), middle)
     order = np.argsort(index * (channels.sample.max() + 1) + channels.sample, kind="stable")
     index, middle, seen, channels = index[order], middle[order], seen[order], channels.take(order)
     value, stated = raw.value[order], (raw.energy_low[order], raw.energy_high[order])

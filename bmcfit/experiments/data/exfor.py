@@ -166,8 +166,11 @@ def _is_expected(quantity: MeasuredQuantity, expected: Expected) -> bool:
 
 
 def _is_term(term: Term, reaction: Reaction, awr: float | None) -> bool:
-    if term.reaction != reaction.name.partition("_")[0]:
+    # A tabulated standard need not name its reaction or its nuclide.
+    if reaction.name and term.reaction != reaction.name.partition("_")[0]:
         return False
+    if not reaction.nuclide:
+        return True
     if term.natural_element:
         # The experiment's reader has seen to it that the sample is the element, or is stated.
         return term.natural_element == reaction.nuclide.partition("-")[0]

@@ -6,7 +6,7 @@ from bmcfit.arrays import BoolArray, IntArray
 from bmcfit.deck.node import Node, refuse_lost_units
 from bmcfit.formats.dataset import Dataset
 
-SAME_ENERGY = 1e-12
+ENERGY_ROUNDING = 1e-12
 """Relative: 0.0251 MeV and 25.1 keV differ in their last bit."""
 
 
@@ -41,8 +41,8 @@ def _within(node: Node, data: Dataset) -> BoolArray:
     low, high = node.energies(2)
     if low > high:
         raise node.error("the lower energy comes first")
-    above: BoolArray = data.energy_low >= low * (1 - SAME_ENERGY)
-    return above & (data.energy_high <= high * (1 + SAME_ENERGY))
+    above: BoolArray = data.energy_low >= low * (1 - ENERGY_ROUNDING)
+    return above & (data.energy_high <= high * (1 + ENERGY_ROUNDING))
 
 
 def _excluded_by(node: Node, source: Node, data: Dataset) -> BoolArray:
@@ -54,7 +54,7 @@ def _excluded_by(node: Node, source: Node, data: Dataset) -> BoolArray:
         found = _by_place(node.mapping(("line", "row")), source, data)
     else:
         energy = node.quantity("eV", positive=True)
-        below, above = energy * (1 - SAME_ENERGY), energy * (1 + SAME_ENERGY)
+        below, above = energy * (1 - ENERGY_ROUNDING), energy * (1 + ENERGY_ROUNDING)
         found = (data.energy_low >= below) & (data.energy_high <= above)
         found |= (data.energy_low < below) & (data.energy_high > above)
     if not found.any():

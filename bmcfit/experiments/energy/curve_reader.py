@@ -1,5 +1,7 @@
 """A tabulated function of energy, written in the deck or in a file."""
 
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +20,11 @@ from bmcfit.deck.tables import (
 )
 from bmcfit.errors import InputError, suggestion
 from bmcfit.experiments.energy.curves import Curve
+from bmcfit.formats.dataset import Role
+from bmcfit.formats.tables.columns import Column, headed_columns
 from bmcfit.formats.tables.headings import stated_per
 from bmcfit.formats.tables.table import Table
+from bmcfit.formats.units import dimension
 
 KEYS = ("file", "column", "energies", "bounds", "values", "interpolation")
 
@@ -41,6 +46,27 @@ class _Values(NamedTuple):
 def read_cross_section(node: Node, sources: Sources) -> Curve:
     """A cross section in barn."""
     return _curve(node, _read_values(node.mapping(KEYS), "b", sources))
+
+
+def read_uncertain(node: Node, sources: Sources) -> tuple[Curve, dict[str, Callable[[], Curve]]]:
+    """A cross section, and a reader for each of its file's uncertainty columns. All are in barn.
+
+    The caller checks the node's keys.
+    """
+    columns = headed_columns(read_file(node["file"], sources)) if "file" in node else []
+    uncertain = [each for each in columns if isinstance(each.meaning, Role)]
+    given = _read_values(node, "b", sources, {each.number for each in uncertain})
+
+    def read(column: Column) -> Curve:
+        assert given.table is not None
+        is_relative = dimension(column.unit) == "relative"
+        values = in_unit(given.table, column.number, "relative" if is_relative else "b")
+        if not (values >= 0).all():
+            cause = f"{given.table.label(column.number)} cannot be negative or empty"
+            raise given.error(node, int(np.argmin(values >= 0)), cause)
+        return _curve(node, given._replace(values=values * (given.values if is_relative else 1)))
+
+    return _curve(node, given), {each.name: partial(read, each) for each in uncertain}
 
 
 def read_spectrum(node: Node, sources: Sources) -> Curve:
@@ -76,11 +102,13 @@ def _read_per(node: Node, given: _Values) -> str:
     return per
 
 
-def _read_values(node: Node, unit: str | None, sources: Sources) -> _Values:
-    """With no unit, values are on any scale."""
+def _read_values(
+    node: Node, unit: str | None, sources: Sources, skip: Collection[int] = ()
+) -> _Values:
+    """With no unit, values are on any scale. They are in none of the columns to `skip`."""
     if sum(key in node for key in ("file", "energies", "bounds")) != 1:
         raise node.error("give one of 'file', 'energies' (of points) and 'bounds' (of bins)")
-    given = _from_file(node, unit, sources) if "file" in node else _inline(node, unit)
+    given = _from_file(node, unit, sources, skip) if "file" in node else _inline(node, unit)
     if (wrong := (given.values < 0) | (np.min(given.energies, axis=0) < 0)).any():
         row = int(np.argmax(wrong))
         point = f"{given.values[row]:g} at {given.energies[0][row]:g} eV"
@@ -141,12 +169,13 @@ def _inline(node: Node, unit: str | None) -> _Values:
     return _Values(columns, np.array(values))
 
 
-def _from_file(node: Node, unit: str | None, sources: Sources) -> _Values:
+def _from_file(node: Node, unit: str | None, sources: Sources, skip: Collection[int]) -> _Values:
     if "values" in node:
         raise node["values"].key_error("the values come from the 'file'")
     table = read_file(node["file"], sources, None if unit else MAX_GROUPS)
     energies = energy_columns(table)
-    others = {name: k for k, name in enumerate(table.headings) if name and k not in energies}
+    taken = {*energies, *skip}
+    others = {name: k for k, name in enumerate(table.headings) if name and k not in taken}
     if len(others) > 1:
         remarks = without_numbers(table)
         others = {name: k for name, k in others.items() if k not in remarks}

@@ -59,6 +59,11 @@ class Block(NamedTuple):
         matrix[top : top + height, left : left + width] = self.matrix
         return Block(rows, columns, matrix)
 
+    def at(self, energies: Array) -> Array:
+        """The covariance between each pair of these energies. It is zero beyond the bounds."""
+        rows, columns = (bounds.searchsorted(energies, "right") for bounds in self[:2])
+        return np.pad(self.matrix, 1)[np.ix_(rows, columns)]
+
     def diagonal(self) -> Tab1:
         """The covariance between equal energies."""
         bounds = _shared(self.rows, self.columns)
@@ -176,8 +181,13 @@ def add_term(material: Material, first: int, second: int, term: Section) -> None
 
 def own_terms(material: Material, reaction: int, kind: str) -> list[Section]:
     """The terms, "nc" or "ni", of a reaction's covariance with itself."""
+    return terms_between(material, reaction, reaction, kind)
+
+
+def terms_between(material: Material, reaction: int, other: int, kind: str) -> list[Section]:
+    """Those that a reaction's section has for its covariance with another."""
     parts = material.files.get(33, {}).get(reaction, {}).get("subsection", ())
-    own = (part for part in parts if _is_own(part, material) and part["MT1"] == reaction)
+    own = (part for part in parts if _is_own(part, material) and part["MT1"] == other)
     return [term for part in own for term in _terms(part, kind)]
 
 

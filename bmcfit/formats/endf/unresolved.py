@@ -8,7 +8,7 @@ import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.formats.endf.curves import LINEAR, Tab1
-from bmcfit.formats.endf.ranges import Range, put_ranges, read_ranges
+from bmcfit.formats.endf.ranges import RESONANCES, Range, put_ranges, read_ranges
 from bmcfit.formats.endf.tape import NEUTRON_SUBLIBRARY, Material, Section
 
 FM = 10.0
@@ -168,6 +168,25 @@ def put_covariance(material: Material, unresolved: Unresolved, relative: Array) 
             ranges.append(Range(_no_covariance(each.fields, unresolved.awr)))
     ranges.sort(key=lambda each: float(each.fields["EL"]))
     put_ranges(material, 32, [*ranges, Range(_range(unresolved, fields))], _fissions(unresolved))
+
+
+def read_covariance(
+    material: Material, source: Range
+) -> tuple[Array, list[tuple[int, float, int]]]:
+    """The relative covariance in an unresolved range of MF32, and the l, J and kind of each row."""
+    fields, fissions = source.fields, material.files[32][RESONANCES]["isotope"][0]["LFW"]
+    # A fourth parameter is the competitive width, unless there are fission widths.
+    kinds = [D, GN0, GG, GX] if fields["MPAR"] == 4 and not fissions else range(fields["MPAR"])
+    groups = ((group["L"], group["AJ"]) for group in fields["l_group"])
+    places = [
+        (wave, abs(float(j)), kind) for wave, spins in groups for j in spins for kind in kinds
+    ]
+    if len(places) != fields["NPAR"]:
+        cause = "in MF32, NPAR is not MPAR times the number of the unresolved range's l and J"
+        raise material.error(cause, source.line_number)
+    matrix = np.zeros((len(places), len(places)))
+    matrix[np.triu_indices(len(places))] = [float(value) for row in fields["RV"] for value in row]
+    return matrix + np.triu(matrix, 1).T, places
 
 
 def _overlap(first: Section, second: Section) -> bool:

@@ -87,6 +87,8 @@ class Case(NamedTuple):
         ecm, values = energy * self.awr / (self.awr + 1), self.values
         rise = 1 + ecm / (values["binding_energy"] - values["pairing_energy"])
         width = values["Gg0" if parity == self.levels[0][2] else "Gg1"]
+        if parity == self.levels[0][2] and abs(spin - self.levels[0][1]) != 0.5:
+            width = values.get("Gg2", width)
         capture = 2 * np.pi * width * rise ** values["gamma_exponent"] / self.spacing(spin, ecm)
         if fission := self.fission.get((spin, parity)):
             exponent = 2 * np.pi * (fission["barrier"] - np.array([0, ecm])) / fission["curvature"]
@@ -141,6 +143,8 @@ def random_case(seed):
     values |= {"Gg0": rng.uniform(0.02, 0.3), "Gg1": rng.uniform(0.02, 0.3)}
     values |= {"binding_energy": 6e6, "pairing_energy": 1e6, "level_density": mass_number / 8}
     values["gamma_exponent"] = rng.uniform(0, 3)
+    if seed > 5:
+        values["Gg2"] = rng.uniform(0.02, 0.3)
     fission = {(levels[0][1] + 0.5, levels[0][2]): channel}
     return Case(mass_number / 1.00866, mass_number, seed % 4, levels, fission, values)
 

@@ -37,7 +37,7 @@ def _width_quantities(
     nucleus: Nucleus, declared: Collection[str], who_needs: str
 ) -> dict[str, Quantity]:
     width = Quantity("eV", positive=True)
-    optional = {"Gg1": width} if nucleus.max_l > 0 else {}
+    optional = dict.fromkeys(("Gg1", "Gg2")[: nucleus.max_l], width)
     for state in nucleus.fission:
         optional |= {fission_name(key, state): kind for key, kind in FISSION_KEYS.items()}
     quantities = {"D0": width, "Gg0": width} | _spacing_quantities(nucleus, declared, who_needs)

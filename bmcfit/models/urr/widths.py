@@ -88,9 +88,14 @@ def level_spacings(inputs: Inputs, states: Sequence[SpinParity], energies: Array
 
 
 def capture_widths(inputs: Inputs, states: Sequence[SpinParity], energies: Array) -> Widths:
-    odd = "Gg1" if "Gg1" in inputs else "Gg0"
-    parity = inputs.nucleus.ground.parity
-    return Widths(inputs, states, ["Gg0" if s.parity == parity else odd for s in states], energies)
+    """A state has one width, whichever wave forms it: that of the lowest l that can."""
+    ground = inputs.nucleus.ground
+
+    def width(state: SpinParity) -> str:
+        wave = 1 if state.parity != ground.parity else 0 if abs(state.spin - ground.spin) < 1 else 2
+        return f"Gg{wave}" if f"Gg{wave}" in inputs else "Gg0"
+
+    return Widths(inputs, states, [width(state) for state in states], energies)
 
 
 class Fission:

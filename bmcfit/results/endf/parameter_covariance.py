@@ -10,7 +10,7 @@ from bmcfit.errors import InputError
 from bmcfit.formats.endf import covariances, derived, unresolved
 from bmcfit.formats.endf.curves import CAPTURE, ELASTIC, FISSION, TOTAL
 from bmcfit.formats.endf.tape import Material
-from bmcfit.models.urr.endf_mapping import ToEndf, single_level
+from bmcfit.models.urr.endf_mapping import HIGHEST_ENDF_L, ToEndf, single_level
 from bmcfit.models.urr.nucleus import fission_name
 from bmcfit.results.endf.evaluation import Evaluation
 
@@ -52,7 +52,8 @@ def _check_quantities(evaluation: Evaluation) -> None:
     subject = evaluation.subject
     nucleus, free = subject.inputs.nucleus, evaluation.design.model.free
     widths = [fission_name("width", state) for state in nucleus.fission]
-    held = {nucleus.source(name) for name in ("S0", "S1", "S2", "D0", "Gg0", "Gg1", *widths)}
+    by_wave = (f"{kind}{wave}" for kind in ("S", "Gg") for wave in range(HIGHEST_ENDF_L + 1))
+    held = {nucleus.source(name) for name in ("D0", *by_wave, *widths)}
     varies = dict(zip(free, evaluation.spread.varies, strict=True))
     if lost := [name for name in subject.quantities if varies.get(name) and name not in held]:
         raise InputError(f"MF32 has no place for the uncertainty of {', '.join(lost)}: {_ADVICE}")

@@ -110,7 +110,9 @@ def assemble(
     The grids serve for the prior, and also `near` (d,) if an answer has been found there.
     """
     # The unstated terms hold the model's outputs, and so must be found again on the new grids.
-    bound, prior, reference = design.model, design.prior, reference._replace(unstated=None)
+    if reference.unstated is not None:
+        reference = reference._replace(unstated=None, guess=reference.unstated.sizes)
+    bound, prior = design.model, design.prior
     experiments = tuple(map(reference.weigh, design.experiments))
     wanted = NeededEnergies(bound, [experiment.calculated for experiment in experiments])
     pairs = [(experiment, Whitening(experiment.measurement)) for experiment in experiments]

@@ -13,6 +13,7 @@ from bmcfit.models.base import Model, Reaction
 
 if TYPE_CHECKING:
     from bmcfit.experiments.discrepancy.defect import Defect
+    from bmcfit.experiments.shielding.surface import Surfaces
 
 
 class Weight(NamedTuple):
@@ -75,6 +76,10 @@ class Design(NamedTuple):
     def needs_best_fit(self) -> bool:
         """Whether some of its uncertainties are sure to be fractions of calculated values."""
         return self.has_unstated or any(each.has_relative_extra for each in self.experiments)
+
+    def with_surfaces(self, surfaces: "Surfaces | None") -> "Design":
+        """With this stand-in for the self-shielding of its thick samples, or as if dilute."""
+        return self._replace(model=self.model._replace(surfaces=surfaces))
 
     def with_model(self, model: Model) -> "Design":
         """The same design on a stand-in for its model."""

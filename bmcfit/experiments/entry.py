@@ -1,14 +1,15 @@
 """One entry under `experiments`, with what the readers of its keys have in common."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
-from bmcfit.deck.variables import Variables
+from bmcfit.deck.variables import Quantity, Variables
 from bmcfit.experiments.data.measurement import Expected, Measurement
 from bmcfit.experiments.data.reader import natural_target, read_measurement
-from bmcfit.experiments.energy.scope import Value
+from bmcfit.experiments.energy.scope import EnergyScale, Value
 from bmcfit.experiments.natural import natural_fractions, read_natural
 from bmcfit.experiments.observables.base import Observable
 from bmcfit.models.base import Model, Reaction
@@ -31,6 +32,10 @@ class Observed(NamedTuple):
     """The energies at which the model is needed, if they are not the measurement's own."""
     tail: float = math.inf
     """The energy above which lies under 5% of an average over a spectrum."""
+    energy_scale: EnergyScale | None = None
+    """If the reader had to read it."""
+    quantities: Mapping[str, Quantity] = {}
+    """The model's inputs that it needs, besides those of its cross sections."""
 
 
 class Entry(NamedTuple):
@@ -125,3 +130,5 @@ class Need(NamedTuple):
     high: float
     tail: float = math.inf
     """Energies above this count for little, in an average over a spectrum."""
+    quantities: Mapping[str, Quantity] = {}
+    """As in `Observed`."""

@@ -19,6 +19,7 @@ from bmcfit.experiments.likelihood.reader import read_extra, read_likelihood
 from bmcfit.experiments.observables.table import (
     reader_of,
 )
+from bmcfit.experiments.shielding.sample import Sample
 from bmcfit.experiments.truncation import check_truncation
 from bmcfit.models.base import Model, Reaction
 
@@ -110,9 +111,9 @@ def _read_experiment(entry: Entry) -> tuple[Experiment, Need]:
     if "normalization" in node:
         entry = entry._replace(normalization=entry.value(node["normalization"], "", positive=True))
     observed: Observed = reader.read(entry)
-    observable, measurement, span, tail = observed
+    observable, measurement, span, tail, scale, quantities = observed
     acting = effects.read_effects(entry, observable.unit, measurement)
-    scale = effects.read_energy_scale(entry)
+    scale = scale or effects.read_energy_scale(entry)
     likelihood = read_likelihood(entry, measurement)
     extra = read_extra(entry, observable.unit, measurement)
     low, high = span or (float(measurement.energy_low.min()), float(measurement.energy_high.max()))
@@ -122,7 +123,7 @@ def _read_experiment(entry: Entry) -> tuple[Experiment, Need]:
     place = node.get("energy_range") or node
     return (
         Experiment(entry.name, observable, measurement, acting, scale, likelihood, extra),
-        Need(place, (*observable.reactions,), low * centre, high * centre, tail),
+        Need(place, (*observable.reactions,), low * centre, high * centre, tail, quantities),
     )
 
 
@@ -152,12 +153,18 @@ def read_design(root: Node, model: Model, variables: Variables, sources: Sources
     if not needs:
         raise root["experiments"].key_error("there is no experiment to fit, and nothing to predict")
     reactions = tuple(dict.fromkeys(reaction for need in needs for reaction in need.reactions))
+    further = {name: kind for need in needs for name, kind in need.quantities.items()}
     with root["model"].blame():
-        fixed, free = variables.bind(model.quantities(reactions, variables.declared))
+        own = model.quantities(reactions, variables.declared)
+        fixed, free = variables.bind({**own, **{n: further[n] for n in further if n not in own}})
     prior = variables.prior()
     means = {name: float(prior.mean[variables.row(name)]) for name in free}
     _check_energies(needs, model, fixed | means)
     bound = BoundModel(model, fixed, means, variables.names)
+    if spans := _spans_of_samples(experiments):
+        from bmcfit.experiments.shielding.surface import surfaces_of
+
+        bound = bound._replace(surfaces=surfaces_of(bound, spans, prior))
     defect = None
     if "defect" in root["model"]:
         from bmcfit.experiments.discrepancy.defect import read_defect
@@ -168,6 +175,21 @@ def read_design(root: Node, model: Model, variables: Variables, sources: Sources
     if design.has_unstated:
         _check_unstated(root["experiments"], design)
     return design
+
+
+def _spans_of_samples(experiments: Collection[Experiment]) -> dict[Sample, tuple[float, float]]:
+    """For each thick sample, the stated energies of the experiments that have it."""
+    spans: dict[Sample, tuple[float, float]] = {}
+    for each in experiments:
+        measurement = each.measurement
+        for sample in each.observable.samples(measurement)[0]:
+            ends = (
+                measurement.energy_low.min(),
+                measurement.energy_high.max(),
+                *spans.get(sample, ()),
+            )
+            spans[sample] = min(ends), max(ends)
+    return spans
 
 
 def _check_unstated(node: Node, design: Design) -> None:

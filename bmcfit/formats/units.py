@@ -13,6 +13,8 @@ POWERS_OF_TEN = {
     },
     "atoms/b": {"atoms/b": 0, "atoms/barn": 0, "at/b": 0, "at/barn": 0, "1/b": 0},
     "fm": {"fm": 0, "cm": 13},
+    "cm": {"cm": 0, "mm": -1, "m": 2, "µm": -4, "um": -4},
+    "K": {"K": 0, "kelvin": 0},
     "1/MeV": {"1/MeV": 0, "/MeV": 0, "1/keV": 3, "1/eV": 6},
     "relative": {"%": -2, "percent": -2, "per-cent": -2, "pct": -2, "relative": 0},
     "": {"": 0, "-": 0, "1": 0, "no-dim": 0, "dimensionless": 0},

@@ -11,6 +11,8 @@ from bmcfit.experiments.discrepancy.analysis import Analysis, analyse
 from bmcfit.experiments.discrepancy.verdict import judge
 from bmcfit.experiments.effects import factor_faults
 from bmcfit.experiments.energy.accuracy import accuracy_faults
+from bmcfit.experiments.energy.scope import Scope
+from bmcfit.experiments.experiment import Experiment
 from bmcfit.experiments.reweighting import remarks
 from bmcfit.experiments.truncation import truncation_warnings
 from bmcfit.inference.discrepancy.agreement import Agreement
@@ -49,12 +51,20 @@ def build_result(study: Study, assembly: Assembly, solution: Solution) -> record
         ),
         "prediction_interpolation_error": predictions.interpolation_error,
     }
-    posterior = _with_bias(posterior, errors["interpolation_error"])
+    bias, surface_faults = errors["interpolation_error"], tuple[str, ...]()
+    if real.surfaces is not None and analysis is not None:
+        from bmcfit.experiments.shielding.accuracy import surface_error
+
+        found = surface_error(assembly, analysis, posterior, settings.nuisance)
+        errors["self_shielding_error"], surface_faults = found.typical, found.faults
+        bias = math.hypot(bias, found.bias)
+    posterior = _with_bias(posterior, bias)
     best_fit = dict(zip(problem.names, misfit.mean, strict=True))
     checked = () if settings.accept_misfit else assembly.experiments
     # Wrong averages and false minima come first, since they cause other faults, such as a misfit.
     faults = (
         *accuracy_faults(errors["interpolation_error"], real.model, "the data"),
+        *surface_faults,
         *(fault for experiment in checked for fault in factor_faults(experiment, best_fit)),
         *verdict.faults,
         *posterior.faults,
@@ -218,8 +228,17 @@ def _experiments(assembly: Assembly, mean: Array) -> dict[str, record.FittedExpe
             uncertainty=measurement.uncertainty,
             calculated=calculated,
             excluded=measurement.excluded,
+            self_shielding=_factors(experiment, assembly.scope, outputs, values),
         )
     return experiments
+
+
+def _factors(experiment: Experiment, scope: Scope, outputs: Array, values: Array) -> Array | None:
+    """(points,) of a thick sample, unless its data were corrected already."""
+    measurement = experiment.measurement
+    factor = experiment.observable.factor(measurement, scope.with_scale(experiment.energy_scale))
+    found = factor.value(outputs, values) if factor else np.ones(1)
+    return None if (found == 1).all() else np.resize(found, len(measurement.value))
 
 
 def _samples(posterior: PosteriorEstimate, n: int, d: int) -> record.Samples | None:

@@ -11,7 +11,7 @@ from bmcfit.deck.loading import Deck
 from bmcfit.deck.sources import locate
 from bmcfit.errors import InputError, Position
 from bmcfit.experiments.assemble import Assembly, assemble
-from bmcfit.experiments.energy.accuracy import MAX_ERROR
+from bmcfit.experiments.energy.accuracy import MAX_ERROR, MAX_SURFACE_ERROR
 from bmcfit.experiments.reweighting import reweighted
 from bmcfit.inference.posterior import GoodnessOfFit
 from bmcfit.results import storage
@@ -48,11 +48,15 @@ def solve_accurately(
     """The answer on this assembly, or on a finer one if its interpolation proves too coarse."""
     solved = solve_reweighted(solver, study, assembly, progress)
     result = solved.result()
-    is_accurate = float(result.diagnostics["interpolation_error"]) <= MAX_ERROR
-    if is_accurate or not study.design.model.model.smooth:
+    errors, joint, design = result.diagnostics, result.joint, study.design
+    is_coarse = design.model.model.smooth and not float(errors["interpolation_error"]) <= MAX_ERROR
+    if not (is_coarse or float(errors.get("self_shielding_error", 0)) > MAX_SURFACE_ERROR):
         return solved, result
-    # The energy grid was chosen for the prior, and the answer lies far from it.
-    finer = assemble(study.design, result.joint.mean, solved.assembly.reference)
+    # The energy grid was chosen for the prior and the surfaces for a least-squares fit, and the
+    # answer lies far from those.
+    if (surfaces := assembly.design.model.surfaces) is not None:
+        design = design.with_surfaces(surfaces.refined(joint.mean, joint.std))
+    finer = assemble(design, joint.mean, solved.assembly.reference)
     solved = solve_reweighted(solver, study, finer, progress)
     return solved, solved.result()
 

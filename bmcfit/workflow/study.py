@@ -92,7 +92,11 @@ def open_study(source: Path | Source, overrides: Sequence[str] = ()) -> Study:
 
 def study_of(result: Result, name: str = "result") -> Study:
     """The study that gave a result, from what the result holds. Messages call it `name`."""
-    return read_study(stored_deck(result.deck, result.inputs, name))
+    study = read_study(stored_deck(result.deck, result.inputs, name))
+    if (surfaces := study.design.model.surfaces) is None:
+        return study
+    at_answer = surfaces.around(result.joint.mean, result.joint.std)
+    return study._replace(design=study.design.with_surfaces(at_answer))
 
 
 def prepare(study: Study) -> Assembly:
@@ -101,6 +105,10 @@ def prepare(study: Study) -> Assembly:
         assembly = assemble(study.design)
     with study.root["solver"].blame():
         check(assembly.problem, study.settings)
+        if study.design.model.surfaces is not None:
+            from bmcfit.experiments.shielding.centring import centred
+
+            assembly = centred(assembly, study.settings.nuisance)
     return assembly
 
 

@@ -23,7 +23,7 @@ def command(deck: Path, overrides: tuple[str, ...]) -> None:
     model = study.design.model.model
     # Preparing runs a smooth model to choose its energies, and a deck's code must not run here.
     if not (model.runs_code and model.smooth):
-        prepare(study)
+        prepare(study._replace(design=study.design.with_surfaces(None)))
     click.echo(study.resolved_deck().encode(), nl=False)
     for warning in study.warnings:
         click.echo(f"Warning: {warning}", err=True)

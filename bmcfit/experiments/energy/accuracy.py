@@ -22,6 +22,8 @@ from bmcfit.models.base import Model
 
 MAX_ERROR = 0.01
 """In standard deviations: the default precision of a sampled mean."""
+MAX_SURFACE_ERROR = 0.05
+"""The same for the self-shielding, which is judged over the whole spread of the posterior."""
 SUBSAMPLE = 64
 """Points of an experiment, between one threshold and the next, that stand for all of them."""
 PIECES, PIECES_IF_SLOW = 2**14, 2**10

@@ -1,7 +1,9 @@
 """The energies at which a model computes a cross section, and how others follow from them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -161,6 +163,20 @@ class ChebyshevGrid:
             nodes = slice(self.starts[index], self.starts[index + 1])
             basis[inside, nodes] = table.T @ transform(segment.size)
         return basis
+
+
+def grid_between(
+    low: float, high: float, thresholds: Sequence[float], fewest: float, per_width: float
+) -> ChebyshevGrid:
+    """Segments that have `fewest` nodes, and `per_width` more for each unit of their coordinate."""
+    segments = []
+    for threshold, ceiling in pairwise([0.0, *thresholds, math.inf]):
+        if threshold < high and low <= ceiling:
+            ends = max(low, threshold), min(high, ceiling)
+            width = float(np.ptp(coordinate(np.array(ends), threshold)))
+            size = math.ceil(fewest + per_width * width) if width else 1
+            segments.append(Segment(threshold, *ends, size))
+    return ChebyshevGrid(segments)
 
 
 class Interpolation:

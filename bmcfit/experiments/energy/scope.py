@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import accumulate
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from bmcfit.experiments.energy.quadrature import STRUCTURE_POINTS, Quadrature, a
 from bmcfit.experiments.expression import Constant, Expression, Linear, Variable, total
 from bmcfit.inference.problem import Stage
 from bmcfit.models.base import Model, Reaction
+
+if TYPE_CHECKING:
+    from bmcfit.experiments.shielding.sample import Sample
+    from bmcfit.experiments.shielding.surface import Surfaces
 
 Value: TypeAlias = float | str
 """A fixed number, or the name of a variable."""
@@ -42,6 +46,8 @@ class BoundModel(NamedTuple):
     """All variables, of which the model's inputs are some."""
     cuts: Array | None = None
     """Ascending energies at which to cut averages, in place of the model's kinks."""
+    surfaces: "Surfaces | None" = None
+    """The self-shielding of the deck's thick samples. Without it, they are taken as dilute."""
 
     @property
     def rows(self) -> IntArray:
@@ -127,6 +133,15 @@ class Scope:
     def values(self, mixture: Mixture, energies: Array) -> Expression:
         """A cross section at these stated energies."""
         return self._mix(mixture, at(energies))
+
+    def log_factor(
+        self, samples: "Sequence[Sample]", owner: IntArray, energies: Array
+    ) -> Expression:
+        """ln of the self-shielding factor at each stated energy, for its `owner` among these."""
+        # Before there are grids, formulas are only asked for their energies.
+        if self.bound.surfaces is None or not self.grids:
+            return Constant(0.0)
+        return self.bound.surfaces.log_factor(samples, owner, energies)
 
     def _mix(self, mixture: Mixture, quadrature: Quadrature) -> Expression:
         return total(self._read(each, quadrature) * share for each, share in mixture.items())

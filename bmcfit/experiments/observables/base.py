@@ -2,9 +2,13 @@
 
 from collections.abc import Collection, Hashable
 
+import numpy as np
+
+from bmcfit.arrays import IntArray
 from bmcfit.experiments.data.measurement import Measurement
 from bmcfit.experiments.energy.scope import Mixture, Scope
 from bmcfit.experiments.expression import Expression
+from bmcfit.experiments.shielding.sample import Sample
 from bmcfit.models.base import Reaction
 
 
@@ -27,6 +31,14 @@ class Observable:
     def expression(self, measurement: Measurement, scope: Scope) -> Expression:
         """Its value at each of the measurement's points or bins, written in `scope`'s terms."""
         raise NotImplementedError
+
+    def factor(self, measurement: Measurement, scope: Scope) -> Expression | None:
+        """What multiplies each point's dilute value, if it is a thick sample's."""
+        return None
+
+    def samples(self, measurement: Measurement) -> tuple[list[Sample], IntArray]:
+        """The thick samples whose self-shielding is computed, and which one each point is of."""
+        return [], np.empty(0, np.intp)
 
     def signature(self) -> Hashable:
         """What tells a copy of this experiment from another with the same values, if need be."""

@@ -10,6 +10,9 @@ from bmcfit.models.reactions import REACTIONS, SUMS
 OBSERVABLES = {
     "ratio": "bmcfit.experiments.observables.ratio",
     "transmission": "bmcfit.experiments.observables.transmission",
+    "self_indication": "bmcfit.experiments.observables.self_indication",
+    "capture_yield": "bmcfit.experiments.observables.reaction_yield",
+    "fission_yield": "bmcfit.experiments.observables.reaction_yield",
     "maxwellian": "bmcfit.experiments.observables.maxwellian",
     "spectrum": "bmcfit.experiments.observables.spectrum",
     "integral": "bmcfit.experiments.observables.integral",
@@ -26,7 +29,7 @@ def reader_of(entry: Entry) -> str:
     word = node.selector("observable").text().lower()
     if word in OBSERVABLES:
         return OBSERVABLES[word]
-    hint = "" if word in (*REACTIONS, *SUMS) else spelling_hint(word, OBSERVABLES)
+    hint = "" if word in (*REACTIONS, *SUMS) else spelling_hint(word, [*OBSERVABLES, *REACTIONS])
     if hint and not _is_own_reaction(entry):
         raise node["observable"].error(f"unknown observable '{word}'{hint}")
     return CROSS_SECTION

@@ -1,17 +1,18 @@
-"""The transmission through n atoms per barn: F_T times the bin's average of exp(−n σ_t)."""
+"""The transmission through n atoms per barn: the bin's average of F exp(−n σ_t).
+
+Here the deck or the data give F. Where it is computed, the observable is a `ThickSample`.
+"""
 
 import numpy as np
 
 from bmcfit.experiments.data.measurement import Measurement
-from bmcfit.experiments.data.reader import POINT_KEYS
-from bmcfit.experiments.effects import ENERGY_KEYS
 from bmcfit.experiments.energy.scope import Mixture, Scope, Value, summed
-from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
+from bmcfit.experiments.entry import Entry, Observed
 from bmcfit.experiments.expression import Constant, Expression, exp
+from bmcfit.experiments.observables import thick
 from bmcfit.experiments.observables.base import Observable
-from bmcfit.models.reactions import read_reaction
 
-KEYS = ("thickness", "thickness_scale", "self_shielding", *POINT_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
+KEYS = thick.KEYS
 
 
 class Transmission(Observable):
@@ -26,7 +27,7 @@ class Transmission(Observable):
         """A unit normal, by which the measurement's factors all move with their uncertainties."""
 
     def expression(self, measurement: Measurement, scope: Scope) -> Expression:
-        return self._unshielded(measurement, scope) * self._factor(measurement, scope)
+        return self._unshielded(measurement, scope) * self.factor(measurement, scope)
 
     def _unshielded(self, measurement: Measurement, scope: Scope) -> Expression:
         bins = scope.bins(self.total, measurement.energy_low, measurement.energy_high)
@@ -37,7 +38,7 @@ class Transmission(Observable):
         depth = scope.scalar(self.thickness) * -bins.spread(thickness)
         return summed(exp(scope.values(self.total, bins.energies) * depth), bins)
 
-    def _factor(self, measurement: Measurement, scope: Scope) -> Expression:
+    def factor(self, measurement: Measurement, scope: Scope) -> Expression:
         given, uncertainty = measurement.self_shielding, measurement.self_shielding_uncertainty
         factor: Expression = Constant(1.0 if given is None else given)
         if self.self_shielding_error and uncertainty is not None:
@@ -46,37 +47,20 @@ class Transmission(Observable):
 
 
 def read(entry: Entry) -> Observed:
-    total = {
-        read_reaction(
-            entry.node["observable"], nuclide, entry.model, entry.variables, "total"
-        ): share
-        for nuclide, share in entry.sample().items()
-    }
+    node, total = entry.node, thick.cross_section(entry, "total")
     measurement = entry.measurement("transmission", "", tuple(total))
-    thickness, measurement = _thickness(entry, measurement)
+    is_given = "self_shielding" in node or measurement.self_shielding is not None
+    has_temperature = "temperature" in node or measurement.temperature is not None
+    if thick.says(node.get("self_shielding"), "computed") or (has_temperature and not is_given):
+        return thick.read_computed(entry, "transmission", total, measurement)
+    if "temperature" in node:
+        raise node["temperature"].key_error(
+            "the temperature serves only to compute the self-shielding, which is given here: "
+            "keep one of the two"
+        )
+    thickness, measurement = thick.read_thickness(entry, measurement)
     factor, error = _self_shielding(entry, measurement)
     return Observed(Transmission(total, thickness, factor, error), measurement)
-
-
-def _thickness(entry: Entry, measurement: Measurement) -> tuple[Value, Measurement]:
-    """The deck's thickness, which replaces that of the data, or else a factor on the data's."""
-    node, given = entry.node, measurement.thickness
-    if given is not None and "thickness" not in node:
-        if not (given > 0).all():
-            raise node["data"].error("every point needs a thickness above zero")
-        scale = node.get("thickness_scale")
-        return entry.value(scale, "", positive=True) if scale else 1.0, measurement
-    thickness = node["thickness"]
-    if "thickness_scale" in node:
-        raise node["thickness_scale"].key_error(
-            "'thickness_scale' multiplies the data's thicknesses: give 'thickness' a prior instead"
-        )
-    if given is not None and (given != given[0]).any():
-        raise thickness.key_error(
-            "the data hold several thicknesses: remove 'thickness', and use 'thickness_scale' "
-            "for their uncertainty"
-        )
-    return entry.value(thickness, "atoms/b", positive=True), measurement._replace(thickness=None)
 
 
 def _self_shielding(entry: Entry, measurement: Measurement) -> tuple[Value, str | None]:
@@ -103,10 +87,11 @@ def _self_shielding(entry: Entry, measurement: Measurement) -> tuple[Value, str 
     if node is None:
         raise entry.node.key_error(
             f"{entry.node.path}: resonance structure raises a transmission above exp(-n sigma). "
-            "Give that factor, as `self_shielding` or as a column of the data, or write "
+            "Add the sample's temperature, as in `temperature: 300 K`, to have that factor "
+            "computed. Or give it, as `self_shielding` or as a column of the data, or write "
             "`self_shielding: corrected` if the data are already corrected for it"
         )
-    if isinstance(node.value, str) and node.value.lower() == "corrected":
+    if thick.says(node, "corrected"):
         return 1.0, None
     factor = entry.value(node, "", positive=True)
     if (entry.variables.marginal(factor).mean if isinstance(factor, str) else factor) < 1:

@@ -1,0 +1,41 @@
+"""The captures or fissions in a disc, for each neutron that meets it: Y = n σ Fc."""
+
+from bmcfit.deck.node import Node
+from bmcfit.deck.units import as_written
+from bmcfit.experiments.entry import Entry, Observed
+from bmcfit.experiments.observables import thick
+from bmcfit.experiments.shielding.sample import Disc
+
+KEYS = (*thick.KEYS, "disc")
+_LENGTHS = ("radius", "depth", "beam_radius")
+
+
+def read(entry: Entry) -> Observed:
+    kind = entry.node["observable"].text().lower()
+    reaction = kind.removesuffix("_yield")
+    section = thick.cross_section(entry, reaction)
+    measurement = entry.measurement(kind, "", tuple(section))
+    return thick.read_computed(entry, kind, section, measurement, reaction, _read_disc(entry.node))
+
+
+def _read_disc(experiment: Node) -> Disc:
+    if "disc" not in experiment:
+        raise experiment.key_error(
+            f"{experiment.path}: neutrons that scatter in the sample add to a yield, so its shape "
+            "counts: add its sizes, as in `disc: {radius: 4 cm, depth: 0.5 mm, beam_radius: 3 cm}`"
+        )
+    node = experiment["disc"].mapping(_LENGTHS)
+    radius, depth, beam = (_read_length(node[key]) for key in _LENGTHS)
+    if beam > radius:
+        raise node["beam_radius"].error(
+            "a yield is for each neutron that meets the disc: if the beam is wider than the disc, "
+            "write the disc's radius here"
+        )
+    return Disc(radius / depth, beam / depth)
+
+
+def _read_length(node: Node) -> float:
+    length = node.quantity("cm", positive=True)
+    if not as_written(node.text())[1]:
+        raise node.error("this length needs its unit, such as cm or mm")
+    return length

@@ -1,0 +1,1 @@
+"""Thick samples: their self-shielding, as a function of the variables that solvers can afford."""

@@ -1,15 +1,15 @@
 """Prior and posterior bands of what the experiments measure, from runs of the model."""
 
 import math
-from functools import partial
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array
-from bmcfit.experiments.data.measurement import Measurement
+from bmcfit.experiments.data.measurement import Binning, Measurement
 from bmcfit.experiments.design import Design
-from bmcfit.experiments.energy.scope import Scope
+from bmcfit.experiments.energy.scope import EnergyScale, Scope
 from bmcfit.experiments.experiment import Experiment
 from bmcfit.inference.moments import normal_moments, resample
 from bmcfit.inference.posterior import QUANTILE_LEVELS, PosteriorEstimate, WeightedSamples
@@ -42,6 +42,8 @@ class Panel(NamedTuple):
 
     experiments: tuple[str, ...]
     band: Band | None
+    binnings: Mapping[str, Binning] = {}
+    """Of those whose points are means of channels."""
 
 
 def stored_panels(result: Result) -> dict[str, Panel]:
@@ -67,7 +69,11 @@ def model_panels(result: Result, design: Design) -> dict[str, Panel]:
     design = fitted_design(design, result)
     prior, posterior = _prior(design, result), _posterior(result)
     return {
-        title: Panel(tuple(each.name for each in group), _band(design, group, posterior, prior))
+        title: Panel(
+            tuple(each.name for each in group),
+            _band(design, group, posterior, prior),
+            {each.name: each.measurement.binning for each in group if each.measurement.binning},
+        )
         for title, group in groups.items()
     }
 
@@ -103,9 +109,13 @@ def _band(
         count = len(first.measurement.value)
         points = first.take(np.arange(0, count, math.ceil(count / _MOST_POINTS))).measurement
 
+    # A standard is known only at the true energies of its ratio's points.
+    is_fixed = not continuous and not isinstance(first.energy_scale.value, str)
+    scale = first.energy_scale if is_fixed else EnergyScale()
+    ideal = first._replace(measurement=points, effects=(), energy_scale=scale)
+
     def quantiles(distribution: PosteriorEstimate) -> Array:
-        formula = partial(first.observable.expression, points)
-        return propagate_formulas(design, distribution, [formula])[0].quantiles.T[_LEVELS]
+        return propagate_formulas(design, distribution, [ideal.calculated])[0].quantiles.T[_LEVELS]
 
     low, high = points.energy_low, points.energy_high
     if not first.observable.axis:

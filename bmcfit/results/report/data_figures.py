@@ -1,7 +1,7 @@
 """The data against the prior and posterior bands, and the residuals."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 from itertools import compress
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from bmcfit.arrays import Array
+from bmcfit.experiments.data.measurement import Binning
 from bmcfit.results.record import FittedExperiment
 from bmcfit.results.report import style
 from bmcfit.results.report.bands import Band
@@ -22,6 +23,7 @@ from bmcfit.results.report.entry import ReportedResult, naming, stands_out
 from bmcfit.results.report.style import Handle, Plot
 
 MOST_POINTS = 200
+MOST_CHANNELS = 5000
 PANELS_PER_FIGURE = 12
 MOST_PANELS = 60
 """Of data, and of residuals. More would take minutes to draw, and nobody would read them."""
@@ -122,10 +124,24 @@ def _experiments(title: str, entries: Sequence[ReportedResult]) -> dict[str, Fit
     return found
 
 
+def _binnings(
+    title: str, entries: Sequence[ReportedResult], drawn: Mapping[str, FittedExperiment]
+) -> dict[str, Binning]:
+    """Of those that are drawn, under the names that `_experiments` gives them."""
+    return {
+        label: binning
+        for entry in entries
+        for name, binning in (entry.panels[title].binnings if title in entry.panels else {}).items()
+        for label in (name, f"{name} ({entry.label})")
+        if label in drawn and np.array_equal(drawn[label].measured, entry.experiment(name).measured)
+    }
+
+
 def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
     experiments = _experiments(title, entries)
     panels = [(index, entry.panels.get(title)) for index, entry in enumerate(entries)]
     bands = {index: panel.band for index, panel in panels if panel and panel.band}
+    binnings = _binnings(title, entries, experiments)
     first = next(iter(bands.values()), None)
     reference = first if first and first.continuous and (first.posterior[1] > 0).all() else None
     few = sum(len(each.energy) for each in experiments.values()) <= 5
@@ -138,7 +154,7 @@ def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
         handles = _draw_bands(axes, entries, bands, divisor)
         for index, (name, stored) in enumerate(experiments.items(), len(entries)):
             experiment = _placed(stored)
-            key = _draw_experiment(axes, experiment, index, divisor)
+            key = _draw_experiment(axes, experiment, index, divisor, binnings.get(name))
             if len(experiments) <= _MOST_KEYS:
                 handles[name] = key
             if not (first and first.prior is not None):
@@ -148,6 +164,9 @@ def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
         if divisor is None and _is_logarithmic(experiments.values()):
             style.logarithmic_y(axes)
         _draw_prior(axes, first, divisor)
+    for index, (name, stored) in enumerate(experiments.items(), len(entries)):
+        if name in binnings:
+            _draw_channels(rows[0], binnings[name], stored.excluded, style.colour(index))
     unit = next(iter(experiments.values())).unit
     quantity = title.removesuffix(f" ({next(iter(experiments))})")
     label = style.short(quantity[:1].upper() + quantity[1:], 40)
@@ -161,6 +180,9 @@ def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
     if handles:
         style.legend(figure, handles)
     caption = _caption(title, first, list(experiments.values()), is_split=len(rows) > 1)
+    if binnings:
+        caption += f" The points of {', '.join(binnings)} are means over their bins, and the pale"
+        caption += " dots are the channels, as far as they lie within the frame."
     return Plot(f"data-{title}", figure, caption)
 
 
@@ -212,16 +234,35 @@ def _average(band: Band, low: Array, high: Array) -> Array:
 
 
 def _draw_experiment(
-    axes: Axes, data: FittedExperiment, index: int, divisor: Band | None
+    axes: Axes, data: FittedExperiment, index: int, divisor: Band | None, binning: Binning | None
 ) -> Line2D:
     colour, marker = style.colour(index), style.MARKERS[index % len(style.MARKERS)]
     low, high = data.energy_low, data.energy_high
-    scale = 1.0 if divisor is None else 100 / _average(divisor, low, high)
-    points = Points.of(data, _relative(data.measured, low, high, divisor), scale)
-    if data.excluded is not None:
+    points = Points.of(data, data.measured)
+    if divisor is not None:
+        reference = _average(divisor, low, high)
+        if binning:
+            # The channels may cover a bin only in part.
+            parts = binning.parts
+            shares = parts.share * _average(divisor, parts.low, parts.high)
+            reference = np.add.reduceat(shares, parts.starts[:-1])
+        points = Points.of(data, 100 * (data.measured / reference - 1), 100 / reference)
+    if data.excluded is not None and not binning:
         low, high, value = data.excluded[:: _stride(data.excluded)].T
         axes.plot((low + high) / 2, _relative(value, low, high, divisor), "x", color=colour)
     return points.merged().draw(axes, colour, marker)
+
+
+def _draw_channels(axes: Axes, binning: Binning, excluded: Array | None, colour: str) -> None:
+    """Last, so that their scatter does not set the scale."""
+    raw, limits = binning.channels, axes.get_ylim()
+    step = math.ceil(len(raw.value) / MOST_CHANNELS)
+    energy, value = (raw.energy_low + raw.energy_high)[::step] / 2, raw.value[::step]
+    axes.plot(energy, value, ".", ms=3, mew=0, color=colour, alpha=0.3, zorder=1.6, rasterized=True)
+    if excluded is not None:
+        low, high, value = excluded[:: _stride(excluded)].T
+        axes.plot((low + high) / 2, value, "x", ms=2, color=colour, alpha=0.5, zorder=1.6)
+    axes.set_ylim(limits)
 
 
 def _fill(axes: Axes, band: Band, levels: Array, colour: str, alpha: float, depth: float) -> None:

@@ -15,6 +15,7 @@ from bmcfit.results.report import (
     data_figures,
     disagreement_figures,
     parameter_figures,
+    shielding_figure,
     style,
 )
 from bmcfit.results.report.entry import ReportedResult, naming, parameter_labels
@@ -97,7 +98,7 @@ def _sections(
             parameter_figures.pull_plot(entries),
             corner.corner_plot(entries, names),
         ],
-        "Data": data_figures.data_plots(entries),
+        "Data": chain(data_figures.data_plots(entries), shielding_figure.shielding_plots(entries)),
         "Who disagrees": chain(
             disagreement_figures.experiment_plots(entries),
             disagreement_figures.defect_plots(entries),

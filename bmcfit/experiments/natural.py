@@ -1,7 +1,7 @@
 """Samples of a natural element, in terms of the nuclides that the model has."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from bmcfit.deck.node import Node
 from bmcfit.models.nuclides import abundances, look_up
@@ -38,7 +38,7 @@ def natural_fractions(node: Node, element: str, nuclides: Collection[str]) -> di
         )
     fractions = {name: share / math.fsum(kept.values()) for name, share in kept.items()}
     missing = {name: share for name, share in whole.items() if name not in kept}
-    if sum(share * _weight(name) for name, share in missing.items()) > MOST_LEFT_OUT:
+    if lacks_much(whole, nuclides):
         listed = ", ".join(f"{100 * share:.3g}% of {name}" for name, share in missing.items())
         line = ", ".join(f"{name}: {share:.6g}" for name, share in fractions.items())
         raise node.error(
@@ -47,6 +47,12 @@ def natural_fractions(node: Node, element: str, nuclides: Collection[str]) -> di
             f"If these do not matter here, write `sample: {{{line}}}`"
         )
     return fractions
+
+
+def lacks_much(element: Mapping[str, float], nuclides: Collection[str]) -> bool:
+    """Whether isotopes that matter, of an element with these abundances, are not in `nuclides`."""
+    missing = (name for name in element if name not in nuclides)
+    return sum(element[name] * _weight(name) for name in missing) > MOST_LEFT_OUT
 
 
 def _weight(name: str) -> float:

@@ -289,3 +289,33 @@ def test_three_commands_lead_from_real_files_to_a_posterior(reference_data):
     trusting = bmcfit.run("u238.yaml", overrides=off | {"solver.precision": 0.05}, write=False)
     assert trusting.posterior.std[1] < result.prior.std[1] / 3
     assert trusting.posterior.std[1] < result.posterior.std[1] < result.prior.std[1]
+
+
+def test_sums_and_ratios_give_way_to_sets_that_may_hold_their_counts(tmp_path):
+    sets = [
+        ("(92-U-238(N,G)92-U-239,,SIG)", "B", 0.44),
+        ("(92-U-238(N,ABS),,SIG)", "B", 0.45),
+        ("(92-U-238(N,SCT)92-U-238,,SIG)", "B", 13.1),
+        ("((92-U-238(N,G)92-U-239,,SIG)/(92-U-238(N,TOT),,SIG))", "NO-DIM", 0.033),
+        ("(92-U-238(N,NON),,SIG)", "B", 0.46),
+    ]
+    subentries = [
+        subentry(
+            number,
+            [f"REACTION   {code}"],
+            (["EN", "DATA", "ERR-S"], ["KEV", unit, "PER-CENT"], [[30, value, 3]]),
+        )
+        for number, (code, unit, value) in enumerate(sets, 2)
+    ]
+    (tmp_path / "e.x4").write_text(entry(*subentries))
+    options = ["--endf", write_template(tmp_path / "tape"), "--exfor", "e.x4"]
+    said = command("init", *options, "-o", "plain.yaml").stdout
+    assert list(open_study(tmp_path / "plain.yaml").design.experiments[1].observable.reactions) == [
+        ("U-238", "elastic"),
+        ("U-238", "inelastic"),
+    ]
+    named = [word for pair in re.findall(r"(--subentry) (\d+)", said) for word in pair]
+    command("init", *options, *named, "-o", "named.yaml")
+    command("run", "named.yaml", "--method", "gls")
+    fitted = bmcfit.load("named.h5").experiments.values()
+    assert [each.observable for each in fitted] == ["absorption", "capture / total", "nonelastic"]

@@ -29,16 +29,14 @@ def draft(
     sections = [
         list(measurements.lines(each, own, starter)) for each, own in zip(chosen, keys, strict=True)
     ]
-    widths = [measurements.width(each, starter) for each in chosen]
-    for lines, width in zip(sections, widths, strict=True):
-        if width:
-            lines.append(measurements.assumed(width, "what a point averages over"))
+    guesses = [list(measurements.guesses(each, starter)) for each in chosen]
+    for lines, guessed in zip(sections, guesses, strict=True):
+        lines += [measurements.assumed(line, what) for line, what, _ in guessed]
     design = _read_with_terms(starter, sections, contents)
-    for each, own, lines, width in zip(chosen, keys, sections, widths, strict=True):
+    for each, own, lines, guessed in zip(chosen, keys, sections, guesses, strict=True):
         notes.append(f"Added {measurements.summary(each, starter)}")
         notes += _add_systematic(each, own, lines, starter, contents)
-        if width:
-            notes.append(f"  {width} (a guess, for points that have no bin and no resolution)")
+        notes += [f"  {line} (a guess, {why})" for line, _, why in guessed]
     notes += [f"Warning: the deck has no {key}, as {why}" for key, why in starter.left_out.items()]
     notes.append(starter.comparison(design.model))
     return starter.deck(sections), notes + [f"Warning: {guess}" for guess in starter.guesses()]

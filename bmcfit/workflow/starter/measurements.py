@@ -1,5 +1,6 @@
 """A deck's experiments, from the data sets of EXFOR files."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,13 +12,22 @@ from bmcfit.deck import document
 from bmcfit.errors import InputError
 from bmcfit.experiments.data.advice import Way, normalization_of, working_ways
 from bmcfit.experiments.data.covariance import Context, read_covariance
+from bmcfit.experiments.data.exfor_conditions import check_conditions
 from bmcfit.experiments.data.uncertainty import UnclearError
 from bmcfit.experiments.data.widths import WIDTH_KEY, suggested_width
+from bmcfit.experiments.natural import lacks_much
 from bmcfit.formats.dataset import Dataset
 from bmcfit.formats.exfor.entry import read_subentries
+from bmcfit.formats.exfor.reaction import Term
 from bmcfit.formats.exfor.sets import ExforSet, data_sets
+from bmcfit.models.nuclides import abundances
+from bmcfit.models.reactions import SUMS
 from bmcfit.workflow.starter.evaluation import MARK, Starter, commented, quoted
 from bmcfit.workflow.starter.systematics import Assumption, assumptions
+
+_THICK = ("transmission", "self_indication")
+_MOST_UNBINNED, _BINS_PER_DECADE = 300, 12
+"""A thick sample with more points than that is taken to be raw channels."""
 
 
 class Candidate(NamedTuple):
@@ -56,20 +66,52 @@ def choose(
     chosen, notes = [], []
     for file in files:
         picked = [each for each in file if any(map(each.is_called, named))]
-        own = picked or [each for each in file if _target(each.data) == starter.nucleus.name]
+        own = picked or [each for each in file if _is_on_target(each.data, starter)]
         reasons = {each.label: _unfit(each.data, starter) for each in own}
         usable = [each for each in own if not reasons[each.label]]
         for each in usable if not picked else ():
             parents = [p.label for p in usable if p.data.subentry.number in each.data.links("DEP")]
             reasons[each.label] = f"derives from {parents[0]}" if parents else ""
+        kept = [each for each in usable if not reasons[each.label]]
+        for each in sorted(kept, key=_rank) if not picked else ():
+            others = [other for other in kept if not reasons[other.label]]
+            reasons[each.label] = _only_if_named(each, others)
         left = [f"{label} {reason}" for label, reason in reasons.items() if reason]
-        if not usable or (picked and left):
+        if all(reasons.values()) or (picked and left):
             found = "; ".join(left) or f"it has no data on {starter.nucleus.name}"
             source = file[0].data.position.file if file else "an --exfor file"
             raise InputError(f"cannot use {source}: {found}")
         chosen += [each for each in own if not reasons[each.label]]
         notes += [f"Left out: {text}" for text in left]
     return chosen, notes
+
+
+def _rank(candidate: Candidate) -> int:
+    """Of sets that may hold the same counts, the one of lowest rank is taken."""
+    quantity = candidate.data.quantity
+    assert quantity is not None
+    if quantity.kind == "cross_section":
+        return 3 if quantity.terms[0].reaction in SUMS else 0
+    return 1 if quantity.kind in _THICK else 2
+
+
+def _parts(candidate: Candidate) -> set[str]:
+    terms = candidate.data.quantity.terms if candidate.data.quantity else ()
+    return {part for term in terms for part in SUMS.get(term.reaction, [term.reaction])}
+
+
+def _only_if_named(candidate: Candidate, others: Sequence[Candidate]) -> str:
+    """Why a set that fits needs the user's judgement, since entries seldom mark derived data."""
+    advice = f"to take it all the same, name the file's sets, as in --subentry {candidate.label}"
+    if candidate.data.quantity and any(
+        term.reaction == "nonelastic" for term in candidate.data.quantity.terms
+    ):
+        return f"is nonelastic, and so may lack the low levels: {advice}"
+    for other in others:
+        same_entry = other.data.subentry.number[:-3] == candidate.data.subentry.number[:-3]
+        if same_entry and _rank(other) < _rank(candidate) and _parts(other) & _parts(candidate):
+            return f"may hold the same counts as {other.label}: {advice}"
+    return ""
 
 
 def assign(
@@ -112,10 +154,14 @@ def refuse_unclear(
 def lines(candidate: Candidate, keys: Mapping[str, str], starter: Starter) -> Iterator[str]:
     data = candidate.data
     assert data.quantity is not None
-    term = data.quantity.terms[0]
+    kind, names = data.quantity.kind, [t.reaction + "_1" * t.by_level for t in data.quantity.terms]
     yield f"  # {' '.join(data.citation.split())}"
     yield f"  {candidate.name}:"
-    yield f"    observable: {term.reaction}{'_1' * term.by_level}"
+    yield f"    observable: {names[0] if kind == 'cross_section' else kind}"
+    if kind == "ratio":
+        yield from (f"    numerator: {names[0]}", f"    denominator: {names[1]}")
+    if kind == "self_indication":
+        yield f"    reaction: {names[0]}"
     place = f"exfor: {quoted(candidate.file)}, subentry: {quoted(data.subentry.number)}"
     yield f"    data: {{{place}{f', pointer: {quoted(data.pointer)}' if data.pointer else ''}}}"
     yield f"    energy_range: {starter.energy_range}"
@@ -133,10 +179,20 @@ def systematics(
         yield from assumptions(points, reaction, keys.get("uncertainty", ""))
 
 
-def width(candidate: Candidate, starter: Starter) -> str | None:
-    """The key that the resonance scatter needs, if some point in range has no width."""
-    guess = suggested_width(_in_range(candidate.data, starter))
-    return guess and f"{WIDTH_KEY}: {guess}"
+def guesses(candidate: Candidate, starter: Starter) -> Iterator[tuple[str, str, str]]:
+    """Keys that the set needs and its entry lacks, each with what it is and why it is there."""
+    points, quantity = _in_range(candidate.data, starter), candidate.data.quantity
+    is_thick = quantity is not None and quantity.kind in _THICK
+    if is_thick and "temperature" not in points.extras:
+        yield "temperature: 300 K", "room temperature", "for a sample whose entry codes none"
+    low, high = points.energy_low.min(), points.energy_high.max()
+    if is_thick and len(np.unique(points.energy_low)) > _MOST_UNBINNED:
+        count = math.ceil(_BINS_PER_DECADE * math.log10(high / low)) + 1
+        line = f"bins: {{from: {math.floor(low)} eV, to: {math.ceil(high)} eV, points: {count}}}"
+        yield line, "wide enough for many resonances", "for raw channels"
+    elif width := suggested_width(points):
+        why = "for points that have no bin and no resolution"
+        yield f"{WIDTH_KEY}: {width}", "what a point averages over", why
 
 
 def assumed(line: str, reason: str) -> str:
@@ -149,8 +205,17 @@ def summary(candidate: Candidate, starter: Starter) -> str:
     return f"{candidate.label}: {candidate.data.quantity}, {taken} of {held} points in range"
 
 
-def _target(data: ExforSet) -> str | None:
-    return data.quantity.terms[0].target if data.quantity else None
+def _is_on_target(data: ExforSet, starter: Starter) -> bool:
+    return data.quantity is not None and _is_target(data.quantity.terms[0], starter)
+
+
+def _is_target(term: Term, starter: Starter) -> bool:
+    """Whether it is the nuclide, or a natural element that is next to nothing else."""
+    name = starter.nucleus.name
+    if term.natural_element is None:
+        return term.target == name
+    fractions = abundances(term.natural_element)
+    return name in fractions and not lacks_much(fractions, [name])
 
 
 def _in_range(data: ExforSet, starter: Starter) -> Dataset:
@@ -162,11 +227,12 @@ def _in_range(data: ExforSet, starter: Starter) -> Dataset:
 def _unfit(data: ExforSet, starter: Starter) -> str:
     """Why the set cannot go into the deck, if it cannot."""
     quantity = data.quantity
-    if quantity is None or _target(data) != starter.nucleus.name:
+    if quantity is None or not _is_on_target(data, starter):
         return f"holds {data.reaction}, which is no cross section of {starter.nucleus.name}"
-    if quantity.kind != "cross_section":
+    is_own = all(_is_target(term, starter) for term in quantity.terms)
+    if quantity.kind not in ("cross_section", "ratio", *_THICK) or not is_own:
         return f"holds {quantity}, which needs keys that only you can give"
-    if quantity.terms[0].reaction not in starter.reactions:
+    if any(term.reaction not in (*starter.reactions, *SUMS) for term in quantity.terms):
         return f"holds {quantity}, which the tape does not have in this range"
     if heading := data.spectrum_heading:
         return f"is given at {heading}, which stands for a whole spectrum"
@@ -174,8 +240,25 @@ def _unfit(data: ExforSet, starter: Starter) -> str:
         return "is evaluated, and not measured"
     if data.links("SPSDD", "OUTDT"):
         return "is superseded"
-    if not data.points.any() or not len(_in_range(data, starter).value):
+    try:
+        has_points = data.points.any() and len(_in_range(data, starter).value)
+    except InputError as error:
+        return f"cannot be read: {error.cause}"
+    if has_points and quantity.kind in _THICK and "thickness" not in data.dataset.extras:
+        return "gives no thickness in atoms/b"
+    if not has_points:
         return f"has no points in {starter.energy_range}, which --energy-range changes"
+    return _refusal(data)
+
+
+def _refusal(data: ExforSet) -> str:
+    """What a deck's reader would say of the set's conditions, with no key to settle it."""
+    experiment = document.parse("data: {subentry: x}", "")
+    everything = np.ones(len(data.dataset.value), dtype=bool)
+    try:
+        check_conditions(experiment, data, everything, lambda _: False)
+    except InputError as error:
+        return f"needs keys that only you can give, as {error.cause.partition(': ')[2]}"
     return ""
 
 

@@ -111,3 +111,7 @@ def test_ratios_in_several_spectra_are_not_taken_for_one():
         "", (Reaction("U-235", "capture"), Reaction("U-235", "fission")), "spectrum"
     )
     assert with_advice(text, expected, "several spectra").value.tolist() == [10]
+    rows = [[25, None, 0.4], [None, 426, 0.1]]
+    data = (["KT", "EN-MEAN", "DATA"], ["KEV", "KEV", "NO-DIM"], rows)
+    text = entry(subentry(2, ["REACTION   (92-U-235(N,ABS),,ALF,,SPA)"], data))
+    assert with_advice(text, expected, "several spectra").value.tolist() == [0.1]

@@ -34,10 +34,12 @@ def check_conditions(
         _check_sample(experiment, data, keep)
         return _check_counts(experiment, data, quantity, keep)
     chooses_rows = "energy_range" in experiment or "exclude" in experiment
-    if quantity.kind == "spectrum" and len(quantity.terms) > 1 and not chooses_rows:
+    if quantity.kind == "spectrum" and not chooses_rows:
         for field in data.fields(*ENERGIES, "EN-MIN", "EN-MAX", "KT", "KT-DUMMY"):
             if line := _line_to_choose(data, field, keep):
                 cause = f"has rows for several spectra: choose one, with a line such as {line}"
+                if len(quantity.terms) == 1:
+                    return [f"{data.label} {cause} in `data`"]
                 raise place.error(f"{data.label} {cause} in `data`")
     if any(term.reaction == "nonelastic" for term in quantity.terms):
         fault = "neutrons from low levels pass for elastic, and the values are then far too low"
@@ -52,9 +54,8 @@ def check_conditions(
 
 
 def _line_to_choose(data: ExforSet, field: Field, keep: BoolArray) -> str:
-    """A line that keeps one of the field's values, if the rows have several."""
-    values = data.column(field)[keep]
-    values = np.unique(values[~np.isnan(values)])
+    """A line that keeps one of the field's values, if the rows have several, or some have none."""
+    values = np.unique(data.column(field)[keep])
     return f"`where: {{{field.heading}: {values[0]:.12g}}}`" if len(values) > 1 else ""
 
 

@@ -72,7 +72,8 @@ def read_exfor_data(
     quantity = _check_quantity(node, data, expected)
     keep = _where(node, data)
     for term, reaction in zip(quantity.terms, expected.reactions, strict=False):
-        if term.by_level and term.natural_element and len(abundances(term.natural_element)) > 1:
+        is_mixed = term.natural_element and len(abundances(term.natural_element)) > 1
+        if term.by_level and is_mixed and not _states_mixture(experiment):
             raise node["subentry"].error(
                 f"{data.label} is for a level of some isotope in natural {term.natural_element}, "
                 "and does not say in its codes which, or per atom of what"
@@ -93,6 +94,11 @@ def read_exfor_data(
     if data.limits:
         notes.append(f"{data.limits} rows of {data.label} give only a limit, and are not fitted")
     return points, keep, notes
+
+
+def _states_mixture(experiment: Node) -> bool:
+    sample = experiment.get("sample")
+    return sample is not None and sample.is_mapping and len(sample.entries()) > 1
 
 
 def _with_energies(node: Node, data: ExforSet, kind: str, keep: BoolArray) -> Dataset:

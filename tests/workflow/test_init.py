@@ -319,3 +319,15 @@ def test_sums_and_ratios_give_way_to_sets_that_may_hold_their_counts(tmp_path):
     command("run", "named.yaml", "--method", "gls")
     fitted = bmcfit.load("named.h5").experiments.values()
     assert [each.observable for each in fitted] == ["absorption", "capture / total", "nonelastic"]
+
+
+def test_raw_channels_of_a_thick_sample_get_bins_and_a_temperature(tmp_path):
+    rows = [[f"{energy:.3f}", 0.76, 0.05] for energy in np.geomspace(21, 60, 400)]
+    data = (["EN", "DATA", "ERR-S"], ["KEV", "NO-DIM", "NO-DIM"], rows)
+    bib, common = ["REACTION   (92-U-238(N,TOT),,TRN)"], (["THICKNESS"], ["ATOMS/B"], [[0.02]])
+    (tmp_path / "e.x4").write_text(entry(subentry(2, bib, data, common), subentry(3, bib, data)))
+    said = command("init", "--endf", write_template(tmp_path / "tape"), "--exfor", "e.x4").stdout
+    assert "99999003 gives no thickness" in said
+    assert re.search("temperature: 300 K .*ASSUMED", (tmp_path / "u238.yaml").read_text())
+    (experiment,) = open_study(tmp_path / "u238.yaml").design.experiments
+    assert experiment.measurement.value == pytest.approx([0.76] * 6)

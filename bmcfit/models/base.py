@@ -65,7 +65,8 @@ class Shielding(NamedTuple):
     log_ratios: Mapping[str, Array]
     """(K, N) ln R by reaction x, where ⟨σ_x exp(−nσ)⟩ = R ⟨σ_x⟩ ⟨exp(−nσ)⟩."""
     error: Array
-    """(K,) the relative standard uncertainty that the approximation leaves in ln F and ln R."""
+    ratio_error: Array
+    """(K, N) each: the relative standard uncertainties that are left in ln F, and in any ln R."""
 
 
 class NextTerm(NamedTuple):

@@ -5,13 +5,13 @@ reactions in it for a ratio, and of many bins for an average over a spectrum.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array, BoolArray, IntArray
 from bmcfit.errors import InputError
 from bmcfit.experiments.design import Groups
 from bmcfit.experiments.discrepancy.cells import (
@@ -23,10 +23,10 @@ from bmcfit.experiments.discrepancy.cells import (
 )
 from bmcfit.experiments.energy.grid_choice import exact_grids
 from bmcfit.experiments.energy.quadrature import averages
-from bmcfit.experiments.energy.scope import BoundModel, Mixture, NeededEnergies, Scope
+from bmcfit.experiments.energy.scope import BoundModel, Mixture, NeededEnergies, Scope, Value
 from bmcfit.experiments.experiment import Experiment
 from bmcfit.experiments.expression import response
-from bmcfit.models.base import Bins, Reaction, Scatter
+from bmcfit.models.base import Bins, Reaction, Scatter, Shielded
 
 # Limits of time: the work goes as the cube of the bins.
 EXACT_BINS = 600
@@ -181,18 +181,51 @@ def _of_points(
         constant[scope.offsets[reaction] :][: len(scope.grids[reaction].energies)] = 1
     slopes = response(experiment.calculated(scope), outputs, constants, values)
     low, high, share, owner = measurement.covered
-    shares = slopes[owner] * share[:, None]
-    if len(starts) == len(slopes):
-        is_own = owner == starts[:, None]
-        weights = np.hstack([is_own * column for column in shares.T])
-        return _Sums([Bins(reaction, low, high) for reaction in reactions], weights), None
-    within = np.einsum("ia,iab,ib->i", shares, scatter.within(reactions, low, high), shares)
-    variance = np.add.reduceat(within, measurement.covered.starts[:-1])
-    low = np.minimum.reduceat(measurement.energy_low, starts)
-    high = np.maximum.reduceat(measurement.energy_high, starts)
-    means = np.add.reduceat(slopes, starts) / np.diff(starts, append=len(slopes))[:, None]
-    weights = np.hstack([np.diag(column) for column in means.T])
-    return _Sums([Bins(reaction, low, high) for reaction in reactions], weights), variance
+    counts, bins, weights = np.diff(starts, append=len(slopes)), [], []
+    is_merged, variance = len(starts) < len(slopes), np.zeros(len(slopes))
+    for seen, is_own in _by_sample(experiment, reactions, scope, values):
+        at = is_own[owner]
+        shares = slopes[owner[at]] * share[at, None]
+        if is_merged:
+            within = scatter.within(seen, low[at], high[at])
+            np.add.at(variance, owner[at], np.einsum("ia,iab,ib->i", shares, within, shares))
+            cells = np.flatnonzero(np.logical_or.reduceat(is_own, starts))
+            shares = (np.add.reduceat(slopes * is_own[:, None], starts) / counts[:, None])[cells]
+            ends = (
+                np.minimum.reduceat(measurement.energy_low, starts)[cells],
+                np.maximum.reduceat(measurement.energy_high, starts)[cells],
+            )
+        else:
+            cells, ends = owner[at], (low[at], high[at])
+        bins += [Bins(reaction, *ends) for reaction in seen]
+        weights += [(cells == np.arange(len(starts))[:, None]) * column for column in shares.T]
+    return _Sums(bins, np.hstack(weights)), variance if is_merged else None
+
+
+def _by_sample(
+    experiment: Experiment, reactions: Sequence[Reaction], scope: Scope, values: Array
+) -> Iterator[tuple[Sequence[Reaction | Shielded], BoolArray]]:
+    """What stands for the reactions in each thick sample, and which points are of that sample."""
+    samples, owner = experiment.observable.samples(experiment.measurement)
+    if not samples:
+        yield reactions, np.ones(len(experiment.measurement.value), bool)
+
+    def number(value: Value) -> float:
+        return float(values[scope.row(value)]) if isinstance(value, str) else value
+
+    for index, sample in enumerate(samples):
+        fractions, temperature = (
+            dict(sample.conditions.fractions),
+            number(sample.conditions.temperature),
+        )
+        # A yield scatters about as the first collisions do, halfway through the disc.
+        depth = sample.thickness * number(sample.thickness_scale) / (2 if sample.disc else 1)
+        indicator = None if sample.disc else sample.reaction
+        seen = [
+            Shielded(nuclide, name, depth * fractions[nuclide], temperature, indicator)
+            for nuclide, name in reactions
+        ]
+        yield seen, owner == index
 
 
 def _of_spectra(experiment: Experiment, bound: BoundModel, values: Array) -> _Sums:

@@ -68,8 +68,9 @@ class Factors:
         temperature = number(self.conditions.temperature)
         for nuclide, fraction in self._fractions.items():
             own = self._shielding(nuclide, named, energies, fraction * distinct, temperature)
-            error = np.exp(named[error_name(nuclide)] * own.error)[:, None]
-            log_factor += own.log_transmission * error
+            deviation = named[error_name(nuclide)]
+            log_factor += own.log_transmission * np.exp(deviation * own.error)
+            error = np.exp(deviation * own.ratio_error)
             log_ratios |= {Reaction(nuclide, r): x * error for r, x in own.log_ratios.items()}
         columns = np.split(places, np.cumsum([len(each) for each in paths]))
         return np.array(

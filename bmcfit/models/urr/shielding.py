@@ -27,8 +27,13 @@ from bmcfit.models.base import Shielding
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.sequences import ABSORPTIONS, Sequences, Shapes, line_shapes, sequences_at
 
-_LEAST_ERROR, _ERROR_PER_X = 0.01, 0.2
-"""Tuned on ladders of U-238 and Au-197."""
+_THIN_ERRORS = np.array([[0.005, 0.25, 0.015, 1], [0.015, 0.7, 0.05, 1]])
+"""Of ln F and ln R: the least, and the parts that go with x, fission and unknown widths."""
+_THICK_ERRORS = np.array([[0.4], [3.0]])
+"""Their parts that go with 1 − m/n. All were set to cover the differences from ladders of Fe-56,
+Zr-90, Ta-181, Au-197, Th-232, U-235, U-238 and Pu-239, from 1 to 800 keV and from 0 to 1000 K."""
+_INELASTIC_SHARE, _INELASTIC_ONSET = 0.4, 1e5
+"""For a deck that lists no levels: tuned on what those of Ta-181, Au-197 and U-238 do to ln F."""
 _DEEPEST = 1.55
 """c in `saturation`. It and the power were fitted to ladders of eight nuclides, up to nσ = 25."""
 _SERIES_TERMS, _SERIES_DEPTH = 8, 0.5
@@ -60,14 +65,15 @@ def self_shielding(
     temperature: float,
 ) -> Shielding:
     logs = np.empty((1 + len(reactions), len(energies), len(thicknesses)))
-    error = np.empty(len(energies))
+    errors = np.empty((2, *logs.shape[1:]))
     for k, levels in enumerate(map(Sequences.merged, sequences_at(inputs, energies))):
         shapes = line_shapes(inputs, levels, energies[k], temperature)
         kept = saturation(levels, shapes, thicknesses)
         found = attenuation(inputs, levels, shapes, reactions, kept * thicknesses)
         logs[0, k], logs[1:, k] = found.log_transmission / kept, _log_ratios(levels, shapes, found)
-        error[k] = _error(inputs, levels, shapes)
-    return Shielding(logs[0], dict(zip(reactions, logs[1:], strict=True)), error)
+        errors[:, k] = _errors(inputs, levels, shapes, energies[k], kept)
+    _require_finite(inputs, logs)
+    return Shielding(logs[0], dict(zip(reactions, logs[1:], strict=True)), *errors)
 
 
 def saturation(levels: Sequences, shapes: Shapes, thicknesses: Array) -> Array:
@@ -82,7 +88,7 @@ def _mean_square(levels: Sequences, shapes: Shapes, values: Array) -> Array:
     return np.asarray(((chance @ values**2)[:, 0] * shapes.weights).sum(axis=1) / levels.spacing)
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def attenuation(
     inputs: Inputs, levels: Sequences, shapes: Shapes, reactions: Sequence[str], thicknesses: Array
 ) -> Attenuation:
@@ -104,11 +110,7 @@ def attenuation(
     linear = thicknesses[:, None] * np.add.reduceat(chance @ shapes.total, first)
     per_level = (shapes.weights / levels.spacing[:, None])[first]
     log_factor = np.einsum("sng,sg->n", np.log1p(excess) - excess + mean + linear, per_level)
-    if not np.isfinite(log_factor).all():
-        raise InputError(
-            f"{thicknesses.max():g} atoms/b of {inputs.nucleus.name} is too thick to compute its "
-            "self-shielding: check the thickness and its unit"
-        )
+    _require_finite(inputs, log_factor)
     return Attenuation(
         log_factor,
         np.expm1(by_state[levels.state] - logarithm),
@@ -116,6 +118,14 @@ def attenuation(
         weights[:, :, 1:].sum(axis=3).transpose(2, 0, 1),
         removed[1:],
     )
+
+
+def _require_finite(inputs: Inputs, logarithms: Array) -> None:
+    if not np.isfinite(logarithms).all():
+        raise InputError(
+            f"the sample of {inputs.nucleus.name} is too thick to compute its self-shielding: "
+            "check the thickness, the strength functions and their units"
+        )
 
 
 def _removed(weights: Array, total: Array, thicknesses: Array) -> Array:
@@ -135,6 +145,7 @@ def _removed(weights: Array, total: Array, thicknesses: Array) -> Array:
     return removed
 
 
+@np.errstate(all="ignore")
 def _log_ratios(levels: Sequences, shapes: Shapes, found: Attenuation) -> Array:
     """(x, N) ln R, which is zero for a reaction that does not occur."""
     if not len(found.dilute):
@@ -146,12 +157,17 @@ def _log_ratios(levels: Sequences, shapes: Shapes, found: Attenuation) -> Array:
     return np.log1p(relative(np.einsum("xsng,sg->xn", change, per_level), whole))
 
 
-def _error(inputs: Inputs, levels: Sequences, shapes: Shapes) -> float:
-    """The relative error, as a mean over the sequences by their shares of the total's variance."""
-    share = _mean_square(levels, shapes, shapes.total)
+def _errors(inputs: Inputs, levels: Sequences, shapes: Shapes, energy: float, kept: Array) -> Array:
+    """(2, N): the relative errors of ln F and of ln R, where `kept` is m/n."""
     # Heights go as 1/(Γ + Δ). A width that the deck does not give is uncertain by all of itself.
     elastic = 2 / np.pi * levels.x * levels.spacing
-    unknown = levels.radiation * ("Gg0" not in inputs) + elastic * (inputs.nucleus.levels is None)
+    unknown = levels.radiation * ("Gg0" not in inputs)
+    if inputs.nucleus.levels is None:
+        unknown += elastic * _INELASTIC_SHARE * energy / (energy + _INELASTIC_ONSET)
     by_widths = unknown / (shapes.doppler + levels.radiation + elastic)
-    errors = np.hypot(_LEAST_ERROR + _ERROR_PER_X * levels.x, by_widths)
-    return float(relative(errors @ share, share.sum()))
+    # A sequence counts by its share of the total's variance.
+    share = _mean_square(levels, shapes, shapes.total)
+    x, by_widths = relative(np.array([levels.x, by_widths]) @ share, share.sum())
+    causes = np.array([1, x, bool(inputs.nucleus.fission), by_widths])
+    thin = ((_THIN_ERRORS * causes) ** 2).sum(axis=1, keepdims=True)
+    return np.asarray(np.sqrt(thin + (_THICK_ERRORS * (1 - kept)) ** 2))

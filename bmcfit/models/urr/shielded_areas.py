@@ -16,7 +16,8 @@ import numpy as np
 from bmcfit.arrays import Array, ComplexArray, relative
 from bmcfit.models.base import Shielded
 from bmcfit.models.urr.inputs import Inputs
-from bmcfit.models.urr.sequences import ABSORPTIONS, Sequences, Shapes, line_shapes, sequences_at
+from bmcfit.models.urr.line_shapes import LineShapes, line_shapes
+from bmcfit.models.urr.sequences import ABSORPTIONS, Sequences, sequences_at
 from bmcfit.models.urr.shielding import attenuation, saturation
 
 _SHARE = 1e-5
@@ -70,7 +71,7 @@ def _thin_area(levels: Sequences, name: str) -> ComplexArray:
     return levels.absorption[..., ABSORPTIONS.index(name)].astype(complex)
 
 
-def _area(inputs: Inputs, levels: Sequences, shapes: Shapes, wanted: Shielded) -> ComplexArray:
+def _area(inputs: Inputs, levels: Sequences, shapes: LineShapes, wanted: Shielded) -> ComplexArray:
     """(S, U, Q) in b·eV."""
     n, counted = wanted.thickness, wanted.indicator or wanted.name
     m = n * saturation(levels, shapes, np.array([n]))[0]
@@ -89,7 +90,9 @@ def _area(inputs: Inputs, levels: Sequences, shapes: Shapes, wanted: Shielded) -
     return np.asarray((area - thin / dilute) / -n if wanted.indicator else area * dilute)
 
 
-def _log_area(inputs: Inputs, levels: Sequences, shapes: Shapes, n: float) -> tuple[float, Array]:
+def _log_area(
+    inputs: Inputs, levels: Sequences, shapes: LineShapes, n: float
+) -> tuple[float, Array]:
     """ln F, and Re B as (S, U, Q)."""
     found = attenuation(inputs, levels, shapes, (), np.array([n]))
     weights = (1 + found.partners) * (1 + found.screening) * shapes.weights[:, None]

@@ -25,7 +25,8 @@ from bmcfit.arrays import Array, relative
 from bmcfit.errors import InputError
 from bmcfit.models.base import Shielding
 from bmcfit.models.urr.inputs import Inputs
-from bmcfit.models.urr.sequences import ABSORPTIONS, Sequences, Shapes, line_shapes, sequences_at
+from bmcfit.models.urr.line_shapes import LineShapes, line_shapes
+from bmcfit.models.urr.sequences import ABSORPTIONS, Sequences, sequences_at
 
 _THIN_ERRORS = np.array([[0.005, 0.25, 0.015, 1], [0.015, 0.7, 0.05, 1]])
 """Of ln F and ln R: the least, and the parts that go with x, fission and unknown widths."""
@@ -76,13 +77,13 @@ def self_shielding(
     return Shielding(logs[0], dict(zip(reactions, logs[1:], strict=True)), *errors)
 
 
-def saturation(levels: Sequences, shapes: Shapes, thicknesses: Array) -> Array:
+def saturation(levels: Sequences, shapes: LineShapes, thicknesses: Array) -> Array:
     """(N,) m/n = [1 + (nδ/c)³]^(−1/3), where δ is the root mean square of the levels' dips."""
     dip = np.sqrt(_mean_square(levels, shapes, np.minimum(shapes.total, 0)).sum())
     return np.asarray(1 / np.cbrt(1 + (thicknesses * dip / _DEEPEST) ** 3))
 
 
-def _mean_square(levels: Sequences, shapes: Shapes, values: Array) -> Array:
+def _mean_square(levels: Sequences, shapes: LineShapes, values: Array) -> Array:
     """(S,) ∫ ⟨values²⟩ dε/D, from (S, U Q, G)."""
     chance = levels.weight.reshape(len(values), 1, -1)
     return np.asarray(((chance @ values**2)[:, 0] * shapes.weights).sum(axis=1) / levels.spacing)
@@ -90,7 +91,11 @@ def _mean_square(levels: Sequences, shapes: Shapes, values: Array) -> Array:
 
 @np.errstate(all="ignore")
 def attenuation(
-    inputs: Inputs, levels: Sequences, shapes: Shapes, reactions: Sequence[str], thicknesses: Array
+    inputs: Inputs,
+    levels: Sequences,
+    shapes: LineShapes,
+    reactions: Sequence[str],
+    thicknesses: Array,
 ) -> Attenuation:
     size, count, points = shapes.total.shape
     chance = levels.weight.reshape(size, 1, count)
@@ -146,7 +151,7 @@ def _removed(weights: Array, total: Array, thicknesses: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _log_ratios(levels: Sequences, shapes: Shapes, found: Attenuation) -> Array:
+def _log_ratios(levels: Sequences, shapes: LineShapes, found: Attenuation) -> Array:
     """(x, N) ln R, which is zero for a reaction that does not occur."""
     if not len(found.dilute):
         return np.empty((0, len(found.log_transmission)))
@@ -157,7 +162,9 @@ def _log_ratios(levels: Sequences, shapes: Shapes, found: Attenuation) -> Array:
     return np.log1p(relative(np.einsum("xsng,sg->xn", change, per_level), whole))
 
 
-def _errors(inputs: Inputs, levels: Sequences, shapes: Shapes, energy: float, kept: Array) -> Array:
+def _errors(
+    inputs: Inputs, levels: Sequences, shapes: LineShapes, energy: float, kept: Array
+) -> Array:
     """(2, N): the relative errors of ln F and of ln R, where `kept` is m/n."""
     # Heights go as 1/(Γ + Δ). A width that the deck does not give is uncertain by all of itself.
     elastic = 2 / np.pi * levels.x * levels.spacing

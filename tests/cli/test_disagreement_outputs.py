@@ -9,7 +9,6 @@ from endf_cases import fit
 from example_study import command
 
 import bmcfit
-from bmcfit.results import storage
 from bmcfit.workflow import report
 
 pytest.importorskip("matplotlib")
@@ -125,13 +124,12 @@ def test_the_page_has_the_tables_beside_an_older_result(path, entry, tmp_path):
     assert 'id="experiments-format-1"' in html and 'id="shifts-format-1"' not in html
 
 
-def test_amplitudes_of_another_layout_are_not_used(entry, tmp_path):
-    result = entry.result
-    deck = result.written_deck.replace("length: 0.5", "length: 2")
-    other = result._replace(deck=deck, written_deck=deck)
-    assert "run it again" in report.make_entry("", other).remark
-    storage.save(storage.encode(other), tmp_path / "r.h5")
-    command("export", tmp_path / "r.h5", "--format", "endf", "-o", tmp_path / "o", status=2)
+def test_a_result_keeps_the_layout_of_its_defect(entry, monkeypatch):
+    monkeypatch.setattr("bmcfit.experiments.discrepancy.smooth._SPACING", 0.4)
+    again = report.make_entry("", entry.result)
+    assert not again.remark
+    for title, panel in entry.panels.items():
+        assert again.panels[title].band.posterior == pytest.approx(panel.band.posterior)
 
 
 def test_csv_files(path, entry, tmp_path):

@@ -15,7 +15,7 @@ from bmcfit.experiments.experiment import Experiment
 from bmcfit.inference.discrepancy.cavity import RandomEffect
 
 
-class Shapes(NamedTuple):
+class RelativeErrors(NamedTuple):
     """The relative changes that some unknowns make in one experiment."""
 
     rows: IntArray
@@ -26,12 +26,12 @@ class Shapes(NamedTuple):
 
 def unrecognized_errors(
     experiments: Sequence[Experiment], first: int
-) -> tuple[list[list[Shapes]], list[RandomEffect], int]:
+) -> tuple[list[list[RelativeErrors]], list[RandomEffect], int]:
     """Each experiment's shapes, with its own last; their effects; and where the unknowns end.
 
     Those start at `first`. Every experiment has a level and a tilt, which the verdict asks about.
     """
-    shapes: list[list[Shapes]] = [[] for _ in experiments]
+    shapes: list[list[RelativeErrors]] = [[] for _ in experiments]
     effects: list[RandomEffect] = []
 
     def add(places: list[int], sizes: Unrecognized, owner: int, suffix: str) -> None:
@@ -41,7 +41,7 @@ def unrecognized_errors(
         rows, first = first + np.arange(values.shape[1]), first + values.shape[1]
         ends = np.cumsum([len(each.measurement.value) for each in parts])
         for place, own in zip(places, np.split(values, ends), strict=False):
-            shapes[place].append(Shapes(rows, own))
+            shapes[place].append(RelativeErrors(rows, own))
         # Tilts and bends are learned apart, since data often have much more of one.
         kinds = {
             f"normalization{suffix}": (rows[:1], sizes.normalization),

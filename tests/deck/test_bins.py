@@ -119,6 +119,20 @@ def test_the_variance_follows_the_mean_as_it_follows_the_channels(deck, power):
     np.testing.assert_allclose(a + b * t + c * t**2, found.uncertainty**2 * 4**power)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_empty_channels_do_not_hide_the_law_of_counts_less_a_background(deck, seed):
+    counts = np.random.default_rng(seed).poisson(6, 6000)
+    columns = {
+        "E_eV": 1e4 + np.arange(6000) / 2,
+        "xs_b": (counts - 5) / 2,
+        "err_b": counts**0.5 / 2,
+    }
+    found = measured(deck(columns, EDGES))
+    a, b, c = found.variance_law.T
+    np.testing.assert_allclose((b + 2 * c * found.value) * found.binning.counts, 0.5, rtol=0.02)
+    np.testing.assert_allclose(a / b, 2.5, rtol=0.02)
+
+
 SAMPLES = {
     "capture": ({"xs_b": 0.5, "err_b": 10}, ()),
     "ratio": ({"ratio": 0.03, "err": 1}, ("numerator: capture", "denominator: total")),

@@ -154,7 +154,8 @@ class _Roughness:
             return Law(math.cos(angle) ** 2, 0, (math.sin(angle) / self._typical) ** 2)
 
         mixed = min(self._least(with_line), self._least(with_square), key=self)
-        holds = np.isfinite(1 / mixed.at(self._everywhere)).all()
+        # A channel with no counts has no uncertainty, and lies where the law ends.
+        holds = np.isfinite(1 / mixed.at(self._everywhere[self._sizes.any(axis=1)])).all()
         return mixed if holds and self._beats(mixed, law, self._count - 1) else law
 
     def absolute_part(self, law: Law) -> Array | None:

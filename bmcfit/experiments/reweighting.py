@@ -61,6 +61,12 @@ def _iterate(assembly: Assembly, values: Array, statistics: bool) -> tuple[Assem
             fitted = least_squares(assembly.problem, "fit", values).mean
         # Weights that swing to and fro settle under half steps.
         values = fitted if count < _PATIENT_ROUNDS else (values + fitted) / 2
+    if has_unstated:
+        raise SolverError(
+            "the best fit does not settle, since the resonance scatter or the other unstated terms "
+            "move with it. That happens where the data contradict the deck: free the parameters "
+            "that are fixed, or add `unrecognized: auto`"
+        )
     raise SolverError(
         "the uncertainties that are percentages of calculated values do not settle, as happens "
         "where the model is near zero: give those experiments absolute uncertainties"

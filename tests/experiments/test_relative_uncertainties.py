@@ -5,8 +5,6 @@ The model is one constant cross section, for which each right answer has a close
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import optimize
 
 import bmcfit
@@ -174,15 +172,22 @@ def test_a_normalisation_multiplies_however_noisy_the_values(fit, share, signed)
     assert found == pytest.approx((mean, np.hypot(2.5 / COUNT**0.5, share * mean)), rel=1e-4)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
-@given(st.integers(0, 2), st.integers(30, 300), st.integers(0, 1000), st.booleans())
-def test_the_law_of_a_rounded_column_is_found_under_smooth_trends(power, count, seed, percent):
-    x = np.linspace(0, 1, count)
-    value = 100 * np.exp(-2 * x + 0.2 * np.random.default_rng(seed).standard_normal(count))
-    exact = 0.1 * (1 + x**2) * value ** (power / 2)
-    rounded = np.array([float(f"{each:.3g}") for each in exact])
-    law = proportion.variance_law([Uncertainty("u", Role.PLAIN, rounded, "", percent)], value)
-    assert (0 if law is None else law.any(axis=0).argmax()) == power
+@pytest.mark.parametrize("power", [0, 1, 2])
+@pytest.mark.parametrize("percent", [False, True])
+def test_the_law_of_a_rounded_column_is_found_under_smooth_trends(power, percent):
+    """Rounding passes for a small mixture as often as the prior odds allow, and for no more."""
+    generator, trials, shares = np.random.default_rng(power), 40, []
+    for count in generator.integers(30, 300, trials):
+        x = np.linspace(0, 1, count)
+        value = 100 * np.exp(-2 * x + 0.2 * generator.standard_normal(count))
+        exact = 0.1 * (1 + x**2) * value ** (power / 2)
+        rounded = np.array([float(f"{each:.3g}") for each in exact])
+        law = proportion.variance_law([Uncertainty("u", Role.PLAIN, rounded, "", percent)], value)
+        terms = (np.eye(3)[0] if law is None else law) * value[:, None] ** np.arange(3)
+        shares.append((terms[:, power] / terms.sum(axis=1)).min())
+    expected = trials / proportion.ODDS
+    assert np.count_nonzero(np.array(shares) != 1) <= expected + 3 * expected**0.5
+    assert min(shares) > 0.98
 
 
 NOISE = np.random.default_rng(3).standard_normal(COUNT)

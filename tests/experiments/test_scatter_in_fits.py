@@ -6,6 +6,8 @@ import yaml
 from discrepant import run
 from urr_decks import stage_of, urr
 
+from bmcfit.errors import SolverError
+from bmcfit.experiments import reweighting
 from bmcfit.experiments.discrepancy import scatter as module
 from bmcfit.models.base import Bins, Reaction
 
@@ -179,3 +181,9 @@ def test_cells_allow_for_points_that_share_their_scatter(monkeypatch, layout):
     assert found == pytest.approx(expected, rel=0.1)
     assert np.isfinite(exact.diagnostics["log_evidence"])
     assert np.isnan(merged.diagnostics["log_evidence"])
+
+
+def test_a_fit_that_does_not_settle_names_the_scatter(monkeypatch):
+    monkeypatch.setattr(reweighting, "MAX_ITERATIONS", 1)
+    with pytest.raises(SolverError, match="does not settle, since the resonance scatter"):
+        run(deck_of(made_up(overlapping(6))[0]))

@@ -22,8 +22,11 @@ from bmcfit.models.base import Model
 
 MAX_ERROR = 0.01
 """In standard deviations: the default precision of a sampled mean."""
-MAX_SURFACE_ERROR = 0.05
-"""The same for the self-shielding, which is judged over the whole spread of the posterior."""
+MAX_SURFACE_ERROR = 0.1
+"""The same for the self-shielding, as a root mean square over the posterior, which mostly cancels.
+
+On Byoun's U-238, surfaces with 0.04 to 0.13 gave S0 alike to 0.01, and its uncertainty to 2%.
+"""
 SUBSAMPLE = 64
 """Points of an experiment, between one threshold and the next, that stand for all of them."""
 PIECES, PIECES_IF_SLOW = 2**14, 2**10

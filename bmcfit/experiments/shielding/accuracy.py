@@ -21,7 +21,7 @@ from bmcfit.experiments.shielding.surface import Surfaces
 from bmcfit.inference.discrepancy.linear import LinearFit, NormalEquations
 from bmcfit.inference.draws import square_root
 from bmcfit.inference.moments import resample
-from bmcfit.inference.posterior import PosteriorEstimate
+from bmcfit.inference.posterior import PosteriorEstimate, WeightedSamples
 from bmcfit.inference.sobol import Sobol
 
 DRAWS = 8
@@ -33,7 +33,10 @@ class SurfaceError(NamedTuple):
     """How far the answer would move, in its standard deviations along the worst direction."""
 
     typical: float
-    """The larger of the move at the mean, and the root mean square over the draws."""
+    """The larger of the move at the mean, and the root mean square over the draws.
+
+    That bounds the errors of both the means and the standard deviations.
+    """
     bias: float
     """Of the mean move over the draws."""
 
@@ -44,7 +47,8 @@ class SurfaceError(NamedTuple):
         return (
             f"the surface that stands in for the self-shielding is off by {self.typical:.2g} "
             "standard deviations where the posterior lies, so that is too wide for it: narrow the "
-            "widest priors of the strength functions, D0 and the thicknesses, or fix them",
+            "widest priors of the strength functions, D0 and the thicknesses. If marginalised "
+            "errors widen it, let the data narrow those with `--set solver.nuisance=fit`",
         )
 
 
@@ -66,13 +70,14 @@ def surface_error(
     surfaces, n = assembly.scope.bound.surfaces, assembly.problem.n
     assert surfaces is not None
     least = np.where(assembly.problem.prior.low >= 0, _NEAR_ZERO * surfaces.axes.centre, -np.inf)
-    mean, draws = (np.maximum(each, least[:, None]) for each in _mean_and_draws(posterior))
+    draws = _draws(posterior, n)
+    values = np.maximum(np.column_stack([posterior.moments.mean, draws.values]), least[:, None])
     at_mean: dict[Sample, _Difference] = {}
     further: dict[Sample, _Difference] = {}
     for factors in surfaces.factors:
         fine, coarse = surfaces.grids(factors, spare=1)
-        at_mean |= _differences(surfaces, factors, fine, mean)
-        further |= _differences(surfaces, factors, coarse, np.hstack([mean, draws]))
+        at_mean |= _differences(surfaces, factors, fine, values[:, :1])
+        further |= _differences(surfaces, factors, coarse, values)
     errors = []
     for experiment, t in zip(assembly.experiments, analysis.unstated.calculated, strict=True):
         measurement, relative = experiment.measurement, np.zeros((len(t), 1 + DRAWS))
@@ -86,18 +91,28 @@ def surface_error(
     covariance = posterior.moments.covariance[:n, :n]
     moves = _in_standard_deviations(_moves(assembly, analysis, errors, treatment), covariance)
     squares = (moves**2).sum(axis=0)
-    typical = np.sqrt(np.maximum(squares[0], squares[1:].mean()))
-    found = np.nan_to_num([typical, np.linalg.norm(moves[:, 1:].mean(axis=1))], nan=1e3, posinf=1e3)
+    typical = np.sqrt(np.maximum(squares[0], squares[1:] @ draws.weights))
+    found = np.nan_to_num(
+        [typical, np.linalg.norm(moves[:, 1:] @ draws.weights)], nan=1e3, posinf=1e3
+    )
     return SurfaceError(*found.tolist())
 
 
-def _mean_and_draws(posterior: PosteriorEstimate) -> tuple[Array, Array]:
-    """(d, 1) and (d, DRAWS)."""
-    mean, samples = posterior.moments.mean[:, None], posterior.samples
-    if samples is not None:
-        return mean, samples.values[:, resample(samples.weights, DRAWS)]
-    normal = Sobol(len(mean), 1, 0, "surface").normal(DRAWS)[:, 0]
-    return mean, mean + square_root(posterior.moments.covariance) @ normal
+def _draws(posterior: PosteriorEstimate, n: int) -> WeightedSamples:
+    """DRAWS of them. Samples far from the n parameters' mean are taken more often, and weigh less.
+
+    A remote mode that a surface has made up is then found, even if it holds little weight.
+    """
+    mean, covariance = posterior.moments.mean[:, None], posterior.moments.covariance
+    if (samples := posterior.samples) is None:
+        normal = Sobol(len(mean), 1, 0, "surface").normal(DRAWS)[:, 0]
+        return WeightedSamples(mean + square_root(covariance) @ normal, np.full(DRAWS, 1 / DRAWS))
+    std = standard_deviations(covariance)[:n, None]
+    favour = 1 + (((samples.values - mean)[:n] / np.where(std > 0, std, 1)) ** 2).max(axis=0)
+    order = np.argsort(favour)
+    chosen = order[resample((samples.weights * favour)[order], DRAWS)]
+    weights = 1 / favour[chosen]
+    return WeightedSamples(samples.values[:, chosen], weights / weights.sum())
 
 
 def _differences(

@@ -24,7 +24,7 @@ from bmcfit.experiments.energy.grids import transform
 from bmcfit.experiments.shielding.sample import Disc
 
 KNOTS = 8
-"""Paths at which 𝒯 and R are computed. Twice as many move Fc of U-238 and Au-197 by under 10⁻⁴."""
+"""Paths at which 𝒯 and R are computed. Twice as many move Fc of U-238 and Au-197 by 0.015%."""
 _LONGEST = 10.0
 """In mean free paths. The few flights that go further are dropped."""
 _GAUSS_POINTS = 24

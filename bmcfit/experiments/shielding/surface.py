@@ -139,7 +139,7 @@ class Surfaces:
             return {s: surface for each in self.factors for s, surface in self._fit(each).items()}
 
     def _fit(self, factors: Factors) -> dict[Sample, Surface]:
-        """Through the centre, a step each way along each axis, and a step along pairs of them."""
+        """By least squares, from a step each way along each axis, and along pairs of them."""
         axes, names, samples = self.axes, self._bound.names, factors.samples
         fine, coarse = self.grids(factors)
         shared = [(names.index(name),) for name in factors.variables]
@@ -168,18 +168,18 @@ class Surfaces:
         }
         for pair in sorted(products, key=lambda pair: -products[pair])[: self.detail.most_pairs]:
             if products[pair] >= self.detail.least_product:
-                visit(directions[pair[0]] + directions[pair[1]], axes.above)
+                for ends in (axes.above, axes.below):
+                    visit(directions[pair[0]] + directions[pair[1]], ends)
                 terms.append(pair)
 
         constants, surfaces = _checked(factors, axes.centre, fine.energies), {}
         for place, sample in enumerate(samples):
             rows = [*shared, own[place]]
-            kept = [index for index, term in enumerate(terms) if all(rows[i] for i in term)]
-            own_terms = ((), *(sum((rows[i] for i in terms[index]), ()) for index in kept))
-            visited = [1 + index for index in kept]
-            design = Monomials(axes, own_terms).value(np.empty(0), np.array(points)[visited].T)
-            heights = _height(sample, np.array(found)[:, place])
-            coefficients = np.linalg.solve(design[1:].T, heights[visited] - heights[0]).T
+            kept = [term for term in terms if all(rows[index] for index in term)]
+            own_terms = ((), *(sum((rows[index] for index in term), ()) for term in kept))
+            design = Monomials(axes, own_terms).value(np.empty(0), np.array(points).T)[1:].T
+            heights, scale = _height(sample, np.array(found)[:, place]), np.abs(design).max(axis=0)
+            coefficients = np.linalg.lstsq(design / scale, heights - heights[0])[0].T / scale
             constant = _height(sample, constants[place])
             surfaces[sample] = Surface(own_terms, fine, constant, coarse, np.asarray(coefficients))
         return surfaces

@@ -47,8 +47,9 @@ class SurfaceError(NamedTuple):
         return (
             f"the surface that stands in for the self-shielding is off by {self.typical:.2g} "
             "standard deviations where the posterior lies, so that is too wide for it: narrow the "
-            "widest priors of the strength functions, D0 and the thicknesses. If marginalised "
-            "errors widen it, let the data narrow those with `--set solver.nuisance=fit`",
+            "widest priors of the strength functions, D0, the thicknesses and the temperatures. If "
+            "marginalised errors widen it, let the data narrow those with "
+            "`--set solver.nuisance=fit`",
         )
 
 

@@ -71,7 +71,8 @@ class Dataset(NamedTuple):
     """b, or empty for a pure number."""
     uncertainties: tuple[Uncertainty, ...]
     extras: Mapping[str, Array]
-    """Any of thickness (atoms/b), temperature (K), self_shielding and its _uncertainty."""
+    """Any of thickness, its _uncertainty and indicator_thickness (atoms/b), temperature (K), and
+    self_shielding and its _uncertainty."""
     resolution: Array | None = None
     """(points,) the full width of the energy, and NaN where the file gives none."""
 

@@ -10,6 +10,7 @@ from bmcfit.formats.dataset import Dataset
 from bmcfit.formats.exfor.covariance import coded_matrices
 from bmcfit.formats.exfor.entry import Subentry
 from bmcfit.formats.exfor.sets import ExforSet, as_range, data_sets
+from bmcfit.formats.tables.columns import EXTRAS
 
 _STATUSES = {
     "superseded by": ("SPSDD", "OUTDT"),
@@ -18,7 +19,9 @@ _STATUSES = {
 }
 _VARIABLES = ("THICKNESS", "TEMP", "E-LVL", "E-EXC", "Q-VAL", "FLAG")
 _EXTRAS = {"THICKNESS": "thickness", "TEMP": "temperature"}
-_HEADINGS = {"thickness": "thickness_atoms/b", "temperature": "temperature_K"}
+_HEADINGS = {
+    name: f"{name}_{unit}" for name, unit in {**EXTRAS, "temperature": "K"}.items() if unit
+}
 
 
 def list_sets(subentries: Sequence[Subentry]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from bmcfit.arrays import Array, BoolArray, IntArray
 from bmcfit.formats.dataset import Dataset
 
-SAMPLE_COLUMNS = ("thickness", "temperature")
+SAMPLE_COLUMNS = ("thickness", "temperature", "thickness_uncertainty", "indicator_thickness")
 """Rows that differ in these are of different samples."""
 _GAP = 3.0
 """Channels are missing where a step is so many times the usual one on both sides. Energies that

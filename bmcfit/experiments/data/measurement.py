@@ -89,6 +89,9 @@ class Measurement(NamedTuple):
     components: tuple[Component, ...] = ()
     thickness: Array | None = None
     """(points,) atoms/barn, where the file gives it."""
+    thickness_uncertainty: Array | None = None
+    indicator_thickness: Array | None = None
+    """(points,) atoms/barn, where a file of self-indication gives it."""
     temperature: Array | None = None
     """(points,) the sample's, in K, where the file gives it."""
     self_shielding: Array | None = None

@@ -82,6 +82,8 @@ def _read_points(
         covariance.correlation,
         covariance.components,
         thickness=data.extras.get("thickness"),
+        thickness_uncertainty=data.extras.get("thickness_uncertainty"),
+        indicator_thickness=data.extras.get("indicator_thickness"),
         temperature=data.extras.get("temperature"),
         self_shielding=data.extras.get("self_shielding"),
         self_shielding_uncertainty=data.extras.get("self_shielding_uncertainty"),

@@ -1,7 +1,6 @@
 """The captures or fissions in a disc, for each neutron that meets it: Y = n σ Fc."""
 
 from bmcfit.deck.node import Node
-from bmcfit.deck.units import as_written
 from bmcfit.experiments.entry import Entry, Observed
 from bmcfit.experiments.observables import thick
 from bmcfit.experiments.shielding.sample import Disc
@@ -25,17 +24,10 @@ def _read_disc(experiment: Node) -> Disc:
             "counts: add its sizes, as in `disc: {radius: 4 cm, depth: 0.5 mm, beam_radius: 3 cm}`"
         )
     node = experiment["disc"].mapping(_LENGTHS)
-    radius, depth, beam = (_read_length(node[key]) for key in _LENGTHS)
+    radius, depth, beam = (node[key].quantity("cm", positive=True) for key in _LENGTHS)
     if beam > radius:
         raise node["beam_radius"].error(
             "a yield is for each neutron that meets the disc: if the beam is wider than the disc, "
             "write the disc's radius here"
         )
     return Disc(radius / depth, beam / depth)
-
-
-def _read_length(node: Node) -> float:
-    length = node.quantity("cm", positive=True)
-    if not as_written(node.text())[1]:
-        raise node.error("this length needs its unit, such as cm or mm")
-    return length

@@ -108,7 +108,7 @@ class Use(NamedTuple):
     measurement: Measurement
     scale: float
     source: Hashable
-    """Equal for all uses of one tape's material, or of one table."""
+    """Equal for all uses of one tape's material, one named reaction, or one table."""
     tape: "Tape | None"
     """If its covariance counts."""
 
@@ -138,8 +138,11 @@ class StandardReader:
             raise self._entry.node["energy_scale"].error(cause)
         self._check_element()
         low, high = _ends([measurement], [scale])
+        source: Hashable
         if tape is None:
-            stated, source = list(self._columns), b"".join(map(bytes, standard.curve[:4]))
+            # Two tables of one named standard are excerpts or editions of it, and err together.
+            name = standard.reaction if standard.reaction.nuclide else None
+            stated, source = list(self._columns), name or b"".join(map(bytes, standard.curve[:4]))
         else:
             from bmcfit.formats.endf.covariances import Span
 

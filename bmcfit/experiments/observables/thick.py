@@ -16,7 +16,7 @@ from bmcfit.experiments.energy.scope import Mixture, Scope, Value, summed
 from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
 from bmcfit.experiments.expression import Constant, Expression, Linear, exp
 from bmcfit.experiments.observables.base import Observable
-from bmcfit.experiments.shielding.sample import Conditions, Disc, Sample, error_name
+from bmcfit.experiments.shielding.sample import Conditions, Disc, Sample, error_names
 from bmcfit.models.base import Reaction
 from bmcfit.models.reactions import read_reaction
 
@@ -135,8 +135,9 @@ def read_computed(
     measurement: Measurement,
     reaction: str | None = None,
     disc: Disc | None = None,
+    indicator: float = 0.0,
 ) -> Observed:
-    """An experiment whose factor is that of `Sample`, with this `reaction` and `disc`."""
+    """An experiment whose factor is that of a `Sample` with the last three arguments."""
     node, fractions = entry.node, entry.sample()
     given = node.infer("self_shielding", "computed")
     if not says(given, "computed"):
@@ -154,9 +155,11 @@ def read_computed(
     temperature, measurement = _read_temperature(entry, measurement)
     scale = read_energy_scale(entry)
     for nuclide in fractions:
-        entry.variables.unit_normal(error_name(nuclide), given)
+        for name in error_names(nuclide, disc is not None):
+            entry.variables.unit_normal(name, given)
     conditions = Conditions(tuple(fractions.items()), temperature, scale.value)
-    observable = ThickSample(label, section, Sample(conditions, 1.0, thickness, reaction, disc))
+    sample = Sample(conditions, 1.0, thickness, reaction, disc, indicator)
+    observable = ThickSample(label, section, sample)
     _check_count(node["data"], observable.samples(measurement)[0])
     return Observed(observable, measurement, energy_scale=scale, quantities=quantities)
 
@@ -184,6 +187,8 @@ def read_thickness(entry: Entry, measurement: Measurement) -> tuple[Value, Measu
     if given is not None and "thickness" not in node:
         if not (given > 0).all():
             raise node["data"].error("every point needs a thickness above zero")
+        if "thickness_scale" not in node and (share := _thickness_error(node, measurement)):
+            node.infer("thickness_scale", {"value": 1, "uncertainty": float(f"{share:.6g}")})
         scale = node.get("thickness_scale")
         return entry.value(scale, "", positive=True) if scale else 1.0, measurement
     thickness = node["thickness"]
@@ -197,6 +202,19 @@ def read_thickness(entry: Entry, measurement: Measurement) -> tuple[Value, Measu
             "for their uncertainty"
         )
     return entry.value(thickness, "atoms/b", positive=True), measurement._replace(thickness=None)
+
+
+def _thickness_error(experiment: Node, measurement: Measurement) -> float:
+    """The relative uncertainty that the data state for their one thickness, or else 0."""
+    thickness, error = measurement.thickness, measurement.thickness_uncertainty
+    if thickness is None or error is None or not error.any():
+        return 0.0
+    if np.ptp(thickness) or np.ptp(error):
+        raise experiment["data"].error(
+            "the data hold several thicknesses, each with an uncertainty of its own: make one "
+            "experiment of each, or give `thickness_scale` if all of them err alike"
+        )
+    return float(error[0] / thickness[0])
 
 
 def _read_temperature(entry: Entry, measurement: Measurement) -> tuple[Value, Measurement]:

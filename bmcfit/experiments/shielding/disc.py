@@ -72,17 +72,25 @@ def flights(disc: Disc, thickness: float, least_total: float) -> Flights:
 
 
 def reaction_yield(
-    rule: Flights, total: Array, log_factor: Array, wanted: Array, absorption: Array
+    rule: Flights,
+    total: Array,
+    log_factor: Array,
+    wanted: Array,
+    absorption: Array,
+    multiple: Array | float = 1.0,
 ) -> Array:
     """Y (energies,), from the dilute `total` (energies,) and ln F (energies, knots).
 
     `wanted` and `absorption` (energies, paths) are σ R of the reaction, and of all that absorbs.
+    `multiple` is a factor on the part of Y that follows a scattering.
     """
     transmission = np.exp(log_factor @ rule.interpolation.T - np.outer(total, rule.paths))
     colliding = total[:, None] - log_factor @ rule.slopes.T
     first, from_beam, from_disc = rule.weights @ (wanted * transmission).T
     scattered, again, further = rule.weights @ ((colliding - absorption) * transmission).T
-    return np.asarray(first + scattered * (from_beam + again * from_disc / (1 - further)))
+    return np.asarray(
+        first + multiple * scattered * (from_beam + again * from_disc / (1 - further))
+    )
 
 
 def _overlap(inner: float, outer: float, offset: Array) -> Array:

@@ -35,8 +35,19 @@ class Sample(NamedTuple):
     """The product of these two is in atoms/barn."""
     reaction: str | None = None
     disc: Disc | None = None
+    indicator: float = 0.0
+    """The thickness of a self-indication's indicator in atoms/barn, which is 0 for a thin one."""
 
 
 def error_name(nuclide: str) -> str:
     """The unit normal by which all of a nuclide's ln F and ln R move with their uncertainty."""
     return f"{nuclide}.self_shielding_error"
+
+
+def energy_loss_name(nuclide: str) -> str:
+    """The unit normal by which the multiple scattering in a disc moves with its uncertainty."""
+    return f"{nuclide}.energy_loss_error"
+
+
+def error_names(nuclide: str, has_disc: bool) -> list[str]:
+    return [error_name(nuclide), *[energy_loss_name(nuclide)] * has_disc]

@@ -132,7 +132,7 @@ class ExforSet:
         )
 
     def _sample(self) -> dict[str, Array]:
-        """The thickness in atoms/b and the temperature in K, where every point has one."""
+        """Thicknesses in atoms/b and the temperature in K, where every point has one."""
         thicknesses = [
             self.column(f) for f in self.fields("THICKNESS") if dimension(f.unit) == "atoms/b"
         ]
@@ -146,7 +146,20 @@ class ExforSet:
             if (zero := kelvin_at_zero(f.unit)) is not None
         ]
         thickness, temperature = self._first_of(thicknesses), self._first_of(temperatures)
-        sample = {} if np.isnan(thickness).any() else {"thickness": thickness}
+        last = self._first_of(thicknesses[::-1])
+        errors = [
+            self.column(f) * (thickness / 100 if f.unit == "PER-CENT" else 1)
+            for f in self.fields("THICK-ERR")
+            if f.unit == "PER-CENT" or dimension(f.unit) == "atoms/b"
+        ]
+        sample = {
+            "thickness": thickness,
+            "thickness_uncertainty": np.where(np.isnan(thickness), np.nan, self._first_of(errors)),
+            "indicator_thickness": np.where(
+                np.isfinite(thicknesses).sum(axis=0) == 2, last, np.nan
+            ),
+        }
+        sample = {name: column for name, column in sample.items() if not np.isnan(column).any()}
         return sample | ({"temperature": temperature} if (temperature > 0).all() else {})
 
     @property

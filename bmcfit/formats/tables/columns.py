@@ -13,7 +13,8 @@ from bmcfit.formats.tables.table import Table
 from bmcfit.formats.units import dimension, kelvin_at_zero, scale
 
 ENERGIES = ("energy", "energy_low", "energy_high")
-EXTRAS = {"thickness": "atoms/b", "self_shielding": "", "self_shielding_uncertainty": ""}
+EXTRAS = dict.fromkeys(("thickness", "thickness_uncertainty", "indicator_thickness"), "atoms/b")
+EXTRAS |= dict.fromkeys(("self_shielding", "self_shielding_uncertainty"), "")
 MEANINGS = (*ENERGIES, "value", *EXTRAS)
 
 _OWN_HEADINGS = {

@@ -185,6 +185,13 @@ def guesses(candidate: Candidate, starter: Starter) -> Iterator[tuple[str, str, 
     is_thick = quantity is not None and quantity.kind in _THICK
     if is_thick and "temperature" not in points.extras:
         yield "temperature: 300 K", "room temperature", "for a sample whose entry codes none"
+    is_indicated = quantity is not None and quantity.kind == "self_indication"
+    if is_indicated and "indicator_thickness" not in points.extras:
+        yield (
+            "indicator_thickness: 0",
+            "a thin indicator",
+            "for an entry that codes no thickness of it",
+        )
     low, high = points.energy_low.min(), points.energy_high.max()
     if is_thick and len(np.unique(points.energy_low)) > _MOST_UNBINNED:
         count = math.ceil(_BINS_PER_DECADE * math.log10(high / low)) + 1

@@ -24,6 +24,8 @@ LARGEST_FACTOR = 0.5
 """A correlated uncertainty above this fraction of a value is seldom a factor on it."""
 _MOST_DIFFERENCES = 4000
 """Evenly spread over a long table. They fix an exponent of y to about 0.02 times its own jitter."""
+_WINDOW = 20
+"""Second differences in one local regression. Tuned on the raw transmissions of EXFOR 14836."""
 
 
 class Law(NamedTuple):
@@ -82,7 +84,11 @@ def components(
     if len(value) > 1:
         roughness = _Roughness(shifts, value, statistical)
         law = roughness.best(usual, SIGNED)
-        if (absolute := roughness.absolute_part(law)) is not None:
+        absolute = roughness.absolute_part(law)
+        if absolute is None and (slopes := roughness.local_slopes(law)) is not None:
+            parts = zip(names, slopes.T, shifts.T - slopes.T * value, strict=True)
+            return [Component(*each) for each in parts]
+        if absolute is not None:
             parts = zip(names, (shifts - absolute).T / value, absolute.T, strict=True)
             return [Component(*each) for each in parts]
     if law == ABSOLUTE:
@@ -122,7 +128,9 @@ class _Roughness:
         count = len(value) - len(self._stencil) + 1
         firsts = np.arange(0, count, -(-count // _MOST_DIFFERENCES))
         neighbours = firsts[:, None] + np.arange(len(self._stencil))
-        scaled = sizes[neighbours] * _quotient(np.sign(unit), unit)[neighbours[:, 1], None, None]
+        self._middles = neighbours[:, 1]
+        self._inverse_unit = _quotient(np.sign(unit), unit)[self._middles]
+        scaled = sizes[neighbours] * self._inverse_unit[:, None, None]
         self._sizes, self._scaled = sizes, scaled
         self._products = scaled @ scaled.transpose(0, 2, 1)
         self._is_zero = np.einsum("nii->ni", self._products) == 0
@@ -177,6 +185,27 @@ class _Roughness:
             return None
         backgrounds = directions[:, gains > 0]
         return np.asarray(self._sizes @ backgrounds @ backgrounds.T)
+
+    def local_slopes(self, law: Law) -> Array | None:
+        """(points, k) β in u = α + β y, where α and β vary with energy, each in its own way.
+
+        Such is the effect of a background on a transmission, which may change sign among the
+        values. β is the regression of u's second differences on y's, over a moving window.
+        None unless that leaves at most a quarter of the roughness under `law`.
+        """
+        if self._count < 4 * _WINDOW or self(law) < 10 * self._rounding:
+            return None
+        of_u = np.einsum("i,nik->nk", self._stencil, self._scaled)
+        of_y = self._values @ self._stencil * self._inverse_unit
+        sums = np.cumsum(of_y[:, None] * np.column_stack([of_y, of_u]), axis=0)
+        moving = sums[_WINDOW:] - sums[:-_WINDOW]
+        centres = (self._middles[_WINDOW:] + self._middles[1 : 1 - _WINDOW]) / 2
+        points = np.arange(len(self._everywhere))
+        slopes = np.column_stack(
+            [np.interp(points, centres, each / moving[:, 0]) for each in moving[:, 1:].T]
+        )
+        left = ((of_u - slopes[self._middles] * of_y[:, None]) ** 2).sum()
+        return slopes if 4 * left < self(law) and np.isfinite(slopes).all() else None
 
     def _beats(self, law: Law, other: Law, count: int) -> bool:
         # Second differences overlap, and are worth half as many independent normal values.

@@ -34,7 +34,7 @@ def trial(seed: int) -> np.ndarray:
         uncertainty=NOISE,
     )
     scale = {"value": 1, "uncertainty": THICKNESS_ERROR}
-    keys = {"data": data, "temperature": 300, "thickness_scale": scale}
+    keys = {"data": data, "temperature": "300 K", "thickness_scale": scale}
     deck, rows = deck_of({"a": {"observable": "transmission", **keys}}, resonance_scatter=True), []
     for treatment in ("marginalize", "fit"):
         result = run(deck, nuisance=treatment)

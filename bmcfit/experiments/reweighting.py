@@ -50,7 +50,10 @@ def _iterate(assembly: Assembly, values: Array, statistics: bool) -> tuple[Assem
     for count in range(MAX_ITERATIONS):
         reference = _reference(assembly, values, statistics)
         if has_unstated:
-            reference = reference._replace(unstated=_learned(assembly, values))
+            try:
+                reference = reference._replace(unstated=_learned(assembly, values))
+            except np.linalg.LinAlgError:
+                break  # The fit has run away to where the model has no finite values.
         if _has_settled(assembly.reference, reference, count):
             return assembly, values
         assembly = assembly.referred_to(reference)

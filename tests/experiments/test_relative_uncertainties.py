@@ -190,6 +190,18 @@ def test_the_law_of_a_rounded_column_is_found_under_smooth_trends(power, percent
     assert min(shares) > 0.98
 
 
+def test_a_background_on_a_transmission_holds_none_of_the_noise():
+    """y = (S − B)/(O − B) has ∂y/∂B ∝ y − y₀, which changes sign among the noisy values."""
+    x = np.linspace(0, 1, 600)
+    true, slope, zero = 0.5 + 0.2 * x, -0.2 + 0.15 * x, 0.55 + 0.2 * x
+    value = true + 0.05 * np.random.default_rng(0).standard_normal(len(x))
+    shifts = (slope * (value - zero))[:, None]
+    (found,) = proportion.components(["a"], shifts, value, np.full(len(x), 0.05))
+    np.testing.assert_allclose(found.shift(value), shifts[:, 0], atol=1e-12)
+    assert np.abs(shifts[:, 0] - slope * (true - zero)).max() > 0.02
+    np.testing.assert_allclose(found.shift(true), slope * (true - zero), atol=5e-4)
+
+
 NOISE = np.random.default_rng(3).standard_normal(COUNT)
 NOISY = 1 + 0.1 * (NOISE - NOISE.mean())
 """Values about a mean of exactly 1, with an absolute uncertainty of 0.1."""

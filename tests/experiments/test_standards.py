@@ -116,6 +116,13 @@ def test_different_tables_share_nothing(deck):
     np.testing.assert_allclose(matrix, np.diag([4e-4, 9e-4]), 1e-5)
 
 
+def test_two_tables_of_one_named_standard_share_its_uncertainty(deck):
+    named = "nuclide: Au-197, reaction: capture"
+    other = ratio(f"{TABLE.replace('0.5', '0.6')}, {named}, uncertainty: 3%", BINS[1:2], name="b")
+    matrix = standard_in(deck(ratio(f"{TABLE}, {named}, uncertainty: 2%", BINS[:1]), other))[1]
+    np.testing.assert_allclose(matrix, np.outer([0.02, 0.03], [0.02, 0.03]), 1e-5)
+
+
 def test_the_ratios_to_a_tape_share_its_covariance(deck):
     """Its MF33 is 2% below 50 keV and 5% above, fully correlated, and 1% more."""
     path = deck(ratio(CAPTURE, BINS[:1]), ratio(CAPTURE, BINS[2:], name="b"))

@@ -40,7 +40,9 @@ def exact(values):
 def deck_with(measured, **keys):
     columns = {"energy_eV": ENERGIES.repeat(2), "thickness": np.tile(THICKNESSES, len(ENERGIES))}
     data = table(**columns, value=measured, uncertainty=1e-3)
-    return deck_of({"a": {"observable": "transmission", "data": data, "temperature": 300}}, **keys)
+    return deck_of(
+        {"a": {"observable": "transmission", "data": data, "temperature": "300 K"}}, **keys
+    )
 
 
 def test_the_fit_is_that_of_the_quadrature_itself():
@@ -108,7 +110,7 @@ def test_two_measurements_of_uranium_agree(reference_data):
         from_exfor(
             reference_data / "data/exfor/41016.x4",
             range(41016002, 41016009),
-            temperature=300,
+            temperature="300 K",
             thickness_scale=percent,
         ),
         from_exfor(

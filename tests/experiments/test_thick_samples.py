@@ -82,7 +82,9 @@ def test_a_table_may_hold_several_thicknesses_and_temperatures():
 def test_many_channels_are_compressed_and_keep_their_values(tmp_path):
     energies = np.geomspace(4e3, 1.2e5, 2001)
     columns = {"thickness": np.resize([0.1, 0.05], len(energies))}
-    experiment = unweighted("self_indication", energies, columns, temperature=300)
+    experiment = unweighted(
+        "self_indication", energies, columns, temperature="300 K", indicator_thickness=0
+    )
     experiment["data"]["rows"] = [[e, y, 1.0, n] for e, y, _, n in experiment["data"]["rows"]]
     std = {"S0": 1e-10}
     problem = assembly_of(deck_of({"a": experiment}, std=std), tmp_path).problem
@@ -104,7 +106,12 @@ def test_a_mixture_shields_each_nuclide_at_its_own_thickness():
     parameters["U-238.S0"] = {"value": TRUE["S0"], "uncertainty": "5%"}
     energies, sample = np.array([5e3, 2e4]), {"U-238": 0.7, "Th-232": 0.3}
     experiment = unweighted(
-        "self_indication", energies, thickness=0.1, temperature=300, sample=sample
+        "self_indication",
+        energies,
+        thickness=0.1,
+        temperature="300 K",
+        sample=sample,
+        indicator_thickness=0,
     )
     deck = {"model": {"type": "urr", "nuclides": nuclides}, "parameters": parameters}
     found = calculated(deck | {"experiments": {"a": experiment}})["a"].self_shielding
@@ -124,7 +131,9 @@ def test_a_thin_disc_yields_its_fission_cross_section():
         {"spin_parity": "4-", "width": "0.15 eV", "dof": 2},
     ]
     energies = [2e3, 3e3]
-    experiment = unweighted("fission_yield", energies, thickness=1e-6, temperature=300, disc=DISC)
+    experiment = unweighted(
+        "fission_yield", energies, thickness=1e-6, temperature="300 K", disc=DISC
+    )
     keys = {"target": "U-235", "max_l": 0, "levels": [], "fission": fission}
     found = calculated(deck_of({"a": experiment}, values, {"S0": 1e-6}, **keys))["a"]
     expected = 1e-6 * cross_sections(model, ["fission"], energies, values)["fission"]
@@ -161,7 +170,7 @@ def test_derivatives_meet_differences_and_all_stays_finite(kind, tmp_path):
 def test_an_uncertain_thickness_and_temperature_move_the_factor(tmp_path):
     keys = {
         "thickness": {"value": 0.05, "uncertainty": "5%"},
-        "temperature": {"value": 300, "uncertainty": 30},
+        "temperature": {"value": "300 K", "uncertainty": "30 K"},
     }
     deck = deck_of({"a": unweighted("transmission", ENERGIES, **keys)})
     problem = assembly_of(deck, tmp_path).problem
@@ -204,7 +213,7 @@ def refusal(deck):
     ],
 )
 def test_refusals(kind, keys, message):
-    experiment = unweighted(kind, [1e4, 2e4], **{"thickness": 0.01, "temperature": 300} | keys)
+    experiment = unweighted(kind, [1e4, 2e4], **{"thickness": 0.01, "temperature": "300 K"} | keys)
     assert message in refusal(deck_of({"a": experiment}))
 
 
@@ -219,7 +228,12 @@ def test_the_lines_that_refusals_offer_work(kind):
 
 def test_a_model_without_resonances_is_refused():
     data = table(energy_eV=[5e4], value=0.5, uncertainty=0.1)
-    experiment = {"observable": "transmission", "data": data, "thickness": 0.1, "temperature": 300}
+    experiment = {
+        "observable": "transmission",
+        "data": data,
+        "thickness": 0.1,
+        "temperature": "300 K",
+    }
     model = {"type": "linear", "target": "U-238", "table": str(DECKS / "own-linear.csv")}
     model |= {"sensitivities": "relative", "reference": {"S0": 1e-4, "S1": 2e-4}}
     deck = deck_of({}) | {"model": model}

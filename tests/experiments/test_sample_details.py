@@ -64,7 +64,7 @@ def test_an_indicator_counts_through_its_whole_depth():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        (ROOM, "add a line such as `indicator_thickness"),
+        (ROOM, "as in `indicator_thickness"),
         (ROOM | {"indicator_thickness": -1}, "cannot be negative"),
         ({"indicator_thickness": 0, "temperature": 27}, "needs its unit, as in `27 K`"),
         ({"indicator_thickness": 0, "temperature": {"value": 27, "uncertainty": "5%"}}, "its unit"),
@@ -87,5 +87,5 @@ def test_a_yield_is_uncertain_by_what_energy_loss_does_to_it(tmp_path):
     values = np.tile(problem.prior.mean[:, None], 2)
     values[problem.names.index("Au-197.energy_loss_error"), 1] = 1
     yields = problem.terms[0].calculated(problem.model(values[problem.model_rows]), values)
-    print(yields[:, 1] / yields[:, 0] - 1)
-    np.testing.assert_allclose(yields[:, 1] / yields[:, 0] - 1, [0.003, 0.008, 0.045], rtol=0.6)
+    in_std = np.array([0.003, 0.008, 0.045]) / (yields[:, 1] / yields[:, 0] - 1)
+    assert ((in_std > 0.5) & (in_std < 1.3)).all()

@@ -17,6 +17,7 @@ from bmcfit.experiments.shielding.sample import Disc
 ENERGIES = np.geomspace(4e3, 6e4, 6)
 """So few that the model runs at each, however poor the data are."""
 DISC = {"radius": "4 cm", "depth": "0.5 mm", "beam_radius": "3.7 cm"}
+THIN = {"indicator_thickness": 0}
 
 
 def shielding(thickness, temperature=300, energies=ENERGIES):
@@ -38,13 +39,13 @@ def test_yields_and_self_indication_meet_the_ladders(nuclide):
     for energy in {case["energy"] for case in reference["discs"]}:
         experiments, expected = {}, []
         for case in (c for c in reference["discs"] + reference["filters"] if c["energy"] == energy):
-            keys = {key: case[key] for key in ("thickness", "temperature")}
+            keys = {"thickness": case["thickness"], "temperature": f"{case['temperature']} K"}
             if "Fc" in case:
                 sizes = case["radius"], case["thickness"], case["beam_radius"]
                 disc = {key: f"{size} cm" for key, size in zip(DISC, sizes, strict=True)}
                 kinds = {"capture_yield": keys | {"disc": disc}}
             else:
-                kinds = {"self_indication": keys, "transmission": keys}
+                kinds = {"self_indication": keys | THIN, "transmission": keys}
             for kind, own in kinds.items():
                 experiment = unweighted(kind, [energy], **own)
                 experiment["data"]["rows"][0][1] += len(experiments) / 100
@@ -147,7 +148,9 @@ def test_derivatives_meet_differences_and_all_stays_finite(kind, tmp_path):
         "thickness": {"value": 0.02, "uncertainty": "3%"},
         "temperature": {"value": "300 K", "uncertainty": "30 K"},
         "energy_scale": {"value": 1, "uncertainty": "0.5%"},
-    } | ({"disc": DISC} if kind == "capture_yield" else {})
+    } | {"capture_yield": {"disc": DISC}, "self_indication": {"indicator_thickness": 0.004}}.get(
+        kind, {}
+    )
     problem = assembly_of(deck_of({"a": unweighted(kind, ENERGIES[:4], **keys)}), tmp_path).problem
     term, prior = problem.terms[0], problem.prior
 
@@ -213,14 +216,15 @@ def refusal(deck):
     ],
 )
 def test_refusals(kind, keys, message):
-    experiment = unweighted(kind, [1e4, 2e4], **{"thickness": 0.01, "temperature": "300 K"} | keys)
+    usual = {"thickness": 0.01, "temperature": "300 K"} | (THIN if "self" in kind else {})
+    experiment = unweighted(kind, [1e4, 2e4], **usual | keys)
     assert message in refusal(deck_of({"a": experiment}))
 
 
 @pytest.mark.parametrize("kind", ["transmission", "self_indication", "capture_yield"])
 def test_the_lines_that_refusals_offer_work(kind):
     experiment = unweighted(kind, [1e4], thickness=0.01)
-    for _ in range(2 if kind == "capture_yield" else 1):
+    for _ in range(1 if kind == "transmission" else 2):
         line = re.search("as in `(.*?)`", refusal(deck_of({"a": experiment})))[1]
         experiment |= yaml.safe_load(line)
     assert calculated(deck_of({"a": experiment}))["a"].self_shielding != 1

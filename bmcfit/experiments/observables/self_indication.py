@@ -36,7 +36,7 @@ def _read_indicator(experiment: Node, measurement: Measurement) -> float:
     if "indicator_thickness" not in experiment:
         raise experiment.key_error(
             f"{experiment.path}: an indicator shields itself too, and the data give no thickness "
-            "of it: add a line such as `indicator_thickness: 0.004 atoms/b`, with 0 for a thin one"
+            "of it: add that, as in `indicator_thickness: 0.004 atoms/b`, with 0 for a thin one"
         )
     node = experiment["indicator_thickness"]
     if (thickness := node.quantity("atoms/b")) < 0:

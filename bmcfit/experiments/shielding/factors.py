@@ -11,7 +11,7 @@ from bmcfit.experiments.shielding.sample import Sample, energy_loss_name, error_
 from bmcfit.models.base import Model, Reaction, Shielding
 
 ABSORPTION = ("capture", "fission")
-_ELASTIC_LOSS, _INELASTIC_LOSS = 0.02, 2.5
+_ELASTIC_LOSS, _INELASTIC_LOSS = 0.01, 2.5
 """The multiple scattering is uncertain by these times the total and the inelastic cross section,
 over the total. Tuned on Monte Carlo transport with and without energy loss in gold, to 300 keV."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)

@@ -260,12 +260,11 @@ def test_a_lognormal_does_not_favour_high_points_with_an_absolute_uncertainty(fi
     assert mean == pytest.approx(TRUTH, abs=0.1 * std)
 
 
-def test_a_factor_that_cancels_the_model_is_a_fault(fit):
+def test_a_factor_that_cancels_the_model_is_a_fault(fit, monkeypatch):
     """Only a vast prior lets the level grow until the column's trace of noise fits the data."""
     columns = {"xs_b": NOISY, "stat_b": 0.1, "common_b": 0.07 * NOISY + 0.05}
     exact = fit(columns, {"correlated": ["common"]}, nuisance="fit")
     assert level(exact) == pytest.approx((1, np.hypot(0.12, STATISTICAL)), rel=1e-4)
-    # Too few points for a local regression, which would leave no trace.
-    columns |= {name: columns[name][:70] for name in ("xs_b", "common_b")}
+    monkeypatch.setattr(proportion, "_WINDOW", COUNT)  # no local regression, which leaves no trace
     with pytest.warns(UserWarning, match="multiplies the model by .* narrow the widest priors"):
         assert not fit(columns, {"correlated": ["common"]}, nuisance="fit").converged

@@ -205,6 +205,7 @@ def refusal(deck):
     ("kind", "keys", "message"),
     [
         ("transmission", {"self_shielding": 1.1}, "serves only to compute"),
+        ("transmission", {"thickness": 50}, "50 atoms/b is past the limit"),
         ("transmission", {"temperature": "0 K"}, "above zero"),
         ("transmission", {"temperature": "20 C"}, "not a unit"),
         ("transmission", {"columns": {"temperature_K": [300, 77]}}, "several temperatures"),

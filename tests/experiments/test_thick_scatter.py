@@ -53,7 +53,8 @@ def test_the_thicknesses_of_one_ladder_scatter_together(exact_bins, monkeypatch)
 def test_counts_of_captures_take_their_own_areas(observable):
     edges, is_yield = np.linspace(5e3, 9e3, 5), observable == "capture_yield"
     n, value = (0.004, 0.0035) if is_yield else (0.05, 0.35)
-    keys = {"observable": observable, "temperature": "77 K"} | ({"disc": DISC} if is_yield else {})
+    keys = {"observable": observable, "temperature": "77 K"}
+    keys |= {"disc": DISC} if is_yield else {"indicator_thickness": 0}
     own = fit(one=keys | {"data": table(edges, [n], value, value)}).experiments["one"]
     if is_yield:
         middles = (edges[1:] + edges[:-1]) / 2

@@ -99,7 +99,7 @@ def test_the_scatter_of_many_points_is_their_own():
     assert sizes.values[0] == pytest.approx(np.sqrt(values.var() - 1e-4), rel=0.003)
 
 
-def test_two_pools_take_a_common_typical_size_most_of_the_time():
+def test_two_pools_take_a_common_typical_size_with_even_odds():
     """Each has its own mean, so that given their typical sizes they are independent."""
     first, second, one = made_up(6, 0.02, 0), made_up(3, 0, 0), np.ones(1)
     values, count = np.append(first, second), 9
@@ -116,8 +116,8 @@ def test_two_pools_take_a_common_typical_size_most_of_the_time():
     sizes = learn(data, first_sizes(effects))
     prior = TYPICAL**0.25 / np.sum(TYPICAL**0.25)
     of_first, of_second = joint(first, 0.01).sum(0) / prior, joint(second, 0.01) / prior
-    linked = (0.85 * of_first + 0.15 * prior @ of_first) * prior
-    density = of_second @ (0.85 * linked + 0.15 * prior * linked.sum())
+    linked = (of_first + prior @ of_first) / 2 * prior
+    density = of_second @ (linked + prior * linked.sum()) / 2
     mean = density @ MEANS / density.sum()
     fit, (gain, error) = sizes.fit(data), log_evidence_gain(data, sizes)
     expected = np.sqrt(density @ (MEANS - mean) ** 2 / density.sum())

@@ -26,6 +26,8 @@ KEYS = (
 )
 MAX_SAMPLES, MAX_TEMPERATURES = 100, 20
 """In one experiment. Each temperature costs a surface of its own."""
+MAX_THICKNESS = 5.0
+"""In atoms/barn, which is about a metre of metal."""
 _FEWEST_NODES, _NODES_PER_WIDTH = 4, 2.5
 """Of the grid that stands in for a sample's energies. Tuned to give a transmission to 10⁻⁷."""
 
@@ -160,7 +162,14 @@ def read_computed(
     conditions = Conditions(tuple(fractions.items()), temperature, scale.value)
     sample = Sample(conditions, 1.0, thickness, reaction, disc, indicator)
     observable = ThickSample(label, section, sample)
-    _check_count(node["data"], observable.samples(measurement)[0])
+    samples = observable.samples(measurement)[0]
+    _check_count(node["data"], samples)
+    typical = entry.variables.marginal(thickness).mean if isinstance(thickness, str) else thickness
+    if (most := typical * max(each.thickness for each in samples)) > MAX_THICKNESS:
+        raise (node.get("thickness") or node["data"]).error(
+            f"{most:g} atoms/b is past the limit of {MAX_THICKNESS:g} for computed self-shielding: "
+            "check the unit"
+        )
     return Observed(observable, measurement, energy_scale=scale, quantities=quantities)
 
 

@@ -6,7 +6,7 @@ so long a tail that one of them does not widen the rest. In both parts (scale/τ
 makes the effect itself follow Student's t.
 
 The pools of one kind tell something of each other, but precise totals cannot vouch for a lone
-capture set. So each takes their common s most of the time, and otherwise has one of its own.
+capture set. So each takes their common s with even odds, and otherwise has one of its own.
 """
 
 import numpy as np
@@ -22,7 +22,6 @@ LONE_RANGE = (0.001, 0.2)
 """Of the log-uniform prior on the size of an effect that is in no pool."""
 _CORE_DOF, _OUTLIER_DOF, _OUTLIER_SHARE = 12, 1, 0.05
 _OUTLIER_FACTOR, _LEAST_OUTLIER = 2.0, 0.06  # an outlier's scale is these, in quadrature
-_COMMON_SHARE = 0.85  # at 0.5, four clean sets of each of two reactions were widened 1.5 times
 _SIZE_RANGE = (1e-4, 1.0)
 # Derived: the trapezoidal rule's steps in ln τ are then about as wide as the core, 1/√(2ν).
 _TYPICAL_NODES, _SIZE_NODES = 15, 41
@@ -47,8 +46,7 @@ def typical_prior() -> Array:
 
 def given_common() -> Array:
     """(S, S) P(a pool's s | the common one), with the common one along the first axis."""
-    own = np.exp(typical_prior())
-    return np.asarray(_COMMON_SHARE * np.eye(len(own)) + (1 - _COMMON_SHARE) * own)
+    return np.asarray((np.eye(len(TYPICAL_SIZES)) + np.exp(typical_prior())) / 2)
 
 
 def nodes_near(sizes: Array, axes: IntArray) -> Array:

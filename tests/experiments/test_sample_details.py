@@ -89,3 +89,12 @@ def test_a_yield_is_uncertain_by_what_energy_loss_does_to_it(tmp_path):
     yields = problem.terms[0].calculated(problem.model(values[problem.model_rows]), values)
     in_std = np.array([0.003, 0.008, 0.045]) / (yields[:, 1] / yields[:, 0] - 1)
     assert ((in_std > 0.5) & (in_std < 1.3)).all()
+
+
+@pytest.mark.parametrize("heading", ["n (at/b)", "Areal density [atoms/barn]"])
+def test_thicknesses_under_another_heading_are_not_ignored(heading):
+    experiment = unweighted("transmission", [1e4, 2e4], {heading: [0.01, 0.05]}, **ROOM)
+    found = calculated(deck_of({"a": experiment}))["a"].calculated
+    assert found[0] > 0.8 > 0.6 > found[1]
+    with pytest.raises(InputError, match="several thicknesses"):
+        calculated(deck_of({"a": experiment | {"thickness": 0.01}}))

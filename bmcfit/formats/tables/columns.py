@@ -36,6 +36,7 @@ _SUMS = ("absorption", "scattering", "nonelastic")
 """These head values only for an experiment on that sum, as in `scattering_b`."""
 _UNCERTAINTY = {"uncertainty", "uncertainties", "uncert", "unc", "error", "errors", "err", "u"}
 _UNCERTAINTY |= {"std", "stdev", "sd", "standard", "deviation", "dev", "delta", "d", "δ"}
+_THICKNESS = {"sample", "thickness", "areal", "density"}
 _NORMALIZATION = {"norm", "normalization", "normalisation"}
 _ROLES = dict.fromkeys(("stat", "statistical", "statistics", "uncorrelated"), Role.STATISTICAL)
 _ROLES |= dict.fromkeys(("sys", "syst", "systematic", "correlated"), Role.SYSTEMATIC)
@@ -57,6 +58,8 @@ class Column(NamedTuple):
         if self.name in MEANINGS:
             return self.name
         words = {part for word in self.name.split("_") for part in _parts(word)} - _FILLERS
+        if words <= _THICKNESS and dimension(self.unit) == "atoms/b":
+            return "thickness"
         if words & _ENERGY:
             rest = words - _ENERGY
             return _EDGES.get(rest.pop() if len(rest) == 1 else "") if rest else "energy"

@@ -51,6 +51,7 @@ def any_case(*words: str) -> click.Choice[str]:
 
 
 method = click.option("--method", type=any_case(*METHODS), help="The solver.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Print no summary and no progress.")
 
 
 def energy_range(description: str) -> Callable[[Any], Any]:

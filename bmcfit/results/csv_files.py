@@ -15,7 +15,7 @@ from bmcfit.arrays import Array, standard_deviations
 from bmcfit.formats.folders import check_folder, write_folder
 from bmcfit.inference.posterior import QUANTILE_LEVELS
 from bmcfit.results import text
-from bmcfit.results.digest import pick
+from bmcfit.results.digest import AGREEMENT, pick
 from bmcfit.results.record import CrossSection, Multigroup, Result
 
 Columns: TypeAlias = dict[str, Array | Sequence[str]]
@@ -156,8 +156,7 @@ def _experiments(result: Result) -> Tables:
 def _agreement(result: Result) -> Tables:
     columns: Columns = {"experiment": [*result.experiments]}
     if result.validation:
-        fields = ("offset", "offset_std", "level", "level_p_value", "p_value")
-        columns |= pick(result.validation, *fields)
+        columns |= pick(result.validation, *AGREEMENT)
     if result.budget:
         columns["weight"] = result.budget.weight
     if errors := result.unrecognized:

@@ -10,6 +10,9 @@ import numpy as np
 from bmcfit.arrays import standard_deviations
 from bmcfit.results.record import FittedDefect, FittedExperiment, Result, Validation
 
+AGREEMENT = ("offset", "offset_std", "level", "level_p_value", "p_value")
+"""The fields of a `Validation` that are shown for each experiment."""
+
 
 def digest(result: Result) -> dict[str, Any]:
     """All but the deck, the data, the samples and the covariances of predictions."""
@@ -71,8 +74,7 @@ def _experiment(result: Result, index: int, each: FittedExperiment) -> dict[str,
 
 def left_out(validation: Validation, index: int) -> dict[str, float]:
     """One experiment beside what the rest predict for it."""
-    fields = ("offset", "offset_std", "level", "level_p_value", "p_value")
-    found = {name: values[index] for name, values in pick(validation, *fields).items()}
+    found = {name: values[index] for name, values in pick(validation, *AGREEMENT).items()}
     return found | {"chi2_left_out": validation.chi2[index]}
 
 

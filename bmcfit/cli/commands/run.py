@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @options.seed
 @options.overrides
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each deck.")
-@click.option("-q", "--quiet", is_flag=True, help="Print no summary and no progress.")
+@options.quiet
 @options.allow_code
 @options.jobs
 @options.scheduler

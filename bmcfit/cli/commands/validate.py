@@ -15,7 +15,7 @@ from bmcfit.workflow.execution import Execution
 @options.seed
 @options.overrides
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON.")
-@click.option("-q", "--quiet", is_flag=True, help="Print no summary and no progress.")
+@options.quiet
 @options.allow_code
 @options.jobs
 @options.scheduler

@@ -84,12 +84,11 @@ def components(
     if len(value) > 1:
         roughness = _Roughness(shifts, value, statistical)
         law = roughness.best(usual, SIGNED)
-        absolute = roughness.absolute_part(law)
-        if absolute is None and (slopes := roughness.local_slopes(law)) is not None:
-            parts = zip(names, slopes.T, shifts.T - slopes.T * value, strict=True)
-            return [Component(*each) for each in parts]
-        if absolute is not None:
+        if (absolute := roughness.absolute_part(law)) is not None:
             parts = zip(names, (shifts - absolute).T / value, absolute.T, strict=True)
+            return [Component(*each) for each in parts]
+        if (slopes := roughness.local_slopes(law)) is not None:
+            parts = zip(names, slopes.T, shifts.T - slopes.T * value, strict=True)
             return [Component(*each) for each in parts]
     if law == ABSOLUTE:
         return [Component(name, None, shift) for name, shift in zip(names, shifts.T, strict=True)]

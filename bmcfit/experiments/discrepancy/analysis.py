@@ -58,9 +58,7 @@ def _scale(assembly: Assembly, unstated: Unstated, index: int) -> float:
     reactions = experiment.observable.reactions
     changes = np.vstack([np.zeros((len(reactions), len(outputs))), outputs])
     for change, reaction in zip(changes, reactions, strict=False):
-        own = slice(
-            scope.offsets[reaction], scope.offsets[reaction] + len(scope.grids[reaction].energies)
-        )
+        own = scope.nodes(reaction)
         change[own] = outputs[own]
     moves = response(experiment.calculated(scope), outputs, changes, unstated.values)
     return float(np.linalg.norm(weights[:, None] * moves, axis=0).max())

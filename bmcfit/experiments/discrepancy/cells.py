@@ -21,6 +21,7 @@ from bmcfit.arrays import (
     standard_deviations,
 )
 from bmcfit.experiments.data.measurement import Measurement
+from bmcfit.inference.draws import square_root
 
 _FINEST = 40
 """Halvings of a step of 1 in ln E, after which energies are the same."""
@@ -122,10 +123,8 @@ def for_uneven_weights(flat: Array, spans: Windows, points: Windows, is_merged: 
     )
     density = np.clip(flat / np.where(even > 0, even, np.inf), -limit, limit)
     whole = flat + density * (uneven - even) * (is_merged | is_merged[:, None])
-    std = standard_deviations(whole)
-    scale = np.outer(std, std)
-    variances, directions = np.linalg.eigh(whole / np.where(scale > 0, scale, 1))
-    return np.asarray(directions * np.maximum(variances, 0) @ directions.T * scale)
+    root = square_root(whole)  # which drops any negative eigenvalues
+    return root @ root.T
 
 
 def is_overlapped(low: Array, high: Array) -> BoolArray:

@@ -178,7 +178,7 @@ def _of_points(
     )
     constants = np.zeros((len(reactions), len(outputs)))
     for constant, reaction in zip(constants, reactions, strict=True):
-        constant[scope.offsets[reaction] :][: len(scope.grids[reaction].energies)] = 1
+        constant[scope.nodes(reaction)] = 1
     slopes = response(experiment.calculated(scope), outputs, constants, values)
     low, high, share, owner = measurement.covered
     counts, bins, weights = np.diff(starts, append=len(slopes)), [], []

@@ -155,11 +155,17 @@ def _enumerate(counts: IntArray) -> tuple[IntArray, IntArray]:
 
 
 @cache
+def gauss_legendre(points: int) -> tuple[Array, Array]:
+    """Abscissas and weights on [0, 1], by Golub and Welsch's method."""
+    k = np.arange(1, points)
+    roots, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
+    return (roots + 1) / 2, vectors[0] ** 2
+
+
+@cache
 def _legendre() -> Array:
-    """Abscissas and weights on [0, 1], (2, points − 1, point), by Golub and Welsch's method."""
+    """The rules for the WIDEST pieces, (2, points − 1, point)."""
     table = np.zeros((2, len(WIDEST), len(WIDEST)))
-    for order in range(1, len(WIDEST) + 1):
-        k = np.arange(1, order)
-        roots, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
-        table[:, order - 1, :order] = (roots + 1) / 2, vectors[0] ** 2
+    for points in range(1, len(WIDEST) + 1):
+        table[:, points - 1, :points] = gauss_legendre(points)
     return table

@@ -86,6 +86,11 @@ class Scope:
         scope.scale = scale
         return scope
 
+    def nodes(self, reaction: Reaction) -> slice:
+        """Which of the model's outputs are this reaction's."""
+        first = self.offsets[reaction]
+        return slice(first, first + len(self.grids[reaction].energies))
+
     def row(self, name: str) -> int:
         return self.bound.names.index(name)
 

@@ -11,16 +11,16 @@ from bmcfit.experiments.observables.base import Observable
 from bmcfit.experiments.observables.cross_section import MeanCrossSection
 from bmcfit.models.base import Reaction
 
-_PARTS = ("numerator", "denominator")
-KEYS = (*_PARTS, *POINT_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
+RATIO_KEYS = ("numerator", "denominator")
+KEYS = (*RATIO_KEYS, *POINT_KEYS, *SAMPLE_KEYS, *ENERGY_KEYS)
 
 
 class Ratio(Observable):
-    """⟨σ₁⟩ / ⟨σ₂⟩"""
+    """⟨σ₁⟩ / ⟨σ₂⟩, with both averages over the same bin or the same spectrum."""
 
     def __init__(self, above: Observable, below: Observable) -> None:
         super().__init__(f"{above.label} / {below.label}", above.reactions + below.reactions)
-        self.above, self.below = above, below
+        self.above, self.below, self.axis = above, below, above.axis
 
     def expression(self, measurement: Measurement, scope: Scope) -> Expression:
         return self.above.expression(measurement, scope) / self.below.expression(measurement, scope)
@@ -28,10 +28,10 @@ class Ratio(Observable):
 
 def read(entry: Entry) -> Observed:
     node = entry.node
-    of_standards = [key for key in _PARTS if _is_standard(node[key])]
+    of_standards = [key for key in RATIO_KEYS if _is_standard(node[key])]
     if len(of_standards) == 2:
         raise node["denominator"].error("the numerator is a standard too, so nothing is fitted")
-    own = {key: _cross_section(entry, node[key]) for key in _PARTS if key not in of_standards}
+    own = {key: _cross_section(entry, node[key]) for key in RATIO_KEYS if key not in of_standards}
     if not of_standards and own["numerator"].mixture == own["denominator"].mixture:
         raise node["denominator"].error("this is the same as the numerator")
     parts: dict[str, Observable] = dict(own)
@@ -43,7 +43,7 @@ def read(entry: Entry) -> Observed:
 
         reader = StandardReader(entry, node[key])
         parts[key], listed[key] = reader.standard, reader.standard.reaction
-    measurement = entry.measurement("ratio", "", tuple(listed[key] for key in _PARTS))
+    measurement = entry.measurement("ratio", "", tuple(listed[key] for key in RATIO_KEYS))
     if "denominator" in own:
         _check_threshold(entry, listed["denominator"], measurement)
     if reader:

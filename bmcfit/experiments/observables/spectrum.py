@@ -17,10 +17,10 @@ from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.entry import SAMPLE_KEYS, Entry, Observed
 from bmcfit.experiments.expression import Expression
 from bmcfit.experiments.observables.base import Observable
+from bmcfit.experiments.observables.ratio import RATIO_KEYS, Ratio
 from bmcfit.models.reactions import SampleCrossSection
 
 PART_KEYS = ("reaction", "model_range", "outside", *SAMPLE_KEYS)
-RATIO_KEYS = ("numerator", "denominator")
 AVERAGE_KEYS = (*PART_KEYS, *RATIO_KEYS, *DATA_KEYS)
 KEYS = ("spectrum", *AVERAGE_KEYS)
 MAX_AVERAGES = 1000
@@ -78,17 +78,6 @@ class SpectrumAverage(Observable):
         return (inside + rest) * np.full(len(measurement.value), 1 / whole)
 
 
-class RatioOfAverages(Observable):
-    """One average over another, both in the same spectrum."""
-
-    def __init__(self, above: Observable, below: Observable) -> None:
-        super().__init__(f"{above.label} / {below.label}", above.reactions + below.reactions)
-        self.above, self.below, self.axis = above, below, above.axis
-
-    def expression(self, measurement: Measurement, scope: Scope) -> Expression:
-        return self.above.expression(measurement, scope) / self.below.expression(measurement, scope)
-
-
 def read(entry: Entry) -> Observed:
     spectrum = read_spectrum(entry.node["spectrum"], entry.sources)
     return read_averages(entry, "spectrum", lambda *given: _observed(spectrum, *given))
@@ -132,7 +121,7 @@ def read_averages(
     above, below = (observe(part, measurement) for part in parts)
     assert above.span and below.span
     span = min(above.span[0], below.span[0]), max(above.span[1], below.span[1])
-    ratio = RatioOfAverages(above.observable, below.observable)
+    ratio = Ratio(above.observable, below.observable)
     return Observed(ratio, measurement, span, max(above.tail, below.tail))
 
 

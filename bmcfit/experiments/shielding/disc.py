@@ -14,13 +14,14 @@ G_a = ∫ G Q_a ds and H_a = ∫ H Q_a ds, and the beam's radius b,
 All lengths are in atoms/barn.
 """
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.experiments.energy.grids import transform
+from bmcfit.experiments.energy.quadrature import gauss_legendre
 from bmcfit.experiments.shielding.sample import Disc
 
 KNOTS = 8
@@ -49,7 +50,7 @@ def flights(disc: Disc, thickness: float, least_total: float) -> Flights:
     radius, beam = disc.radius * thickness, disc.beam_radius * thickness
     end = min(float(np.hypot(2 * radius, thickness)), _LONGEST / least_total)
     depth = min(thickness, end)
-    nodes, gauss = _gauss()
+    nodes, gauss = gauss_legendre(_GAUSS_POINTS)
     far = depth * (end / depth) ** nodes
     paths = np.append(depth * nodes, far)
     lengths = np.append(depth * gauss, far * np.log(end / depth) * gauss)
@@ -100,10 +101,3 @@ def _overlap(inner: float, outer: float, offset: Array) -> Array:
         angle = np.arccos(np.clip((offset**2 + own**2 - other**2) / (2 * offset * own), -1, 1))
         area += own**2 * (angle - np.sin(2 * angle) / 2)
     return area / (np.pi * inner**2)
-
-
-@cache
-def _gauss() -> tuple[Array, Array]:
-    """Gauss-Legendre nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_POINTS)
-    return (nodes + 1) / 2, weights / 2

@@ -5,16 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.experiments.energy.quadrature import gauss_legendre
 from bmcfit.experiments.energy.scope import BoundModel, Value
 from bmcfit.experiments.shielding.disc import Flights, flights, reaction_yield
 from bmcfit.experiments.shielding.sample import Sample, energy_loss_name, error_name, error_names
 from bmcfit.models.base import Model, Reaction, Shielding
+from bmcfit.models.reactions import SUMS
 
-ABSORPTION = ("capture", "fission")
+ABSORPTION = SUMS["absorption"]
 _ELASTIC_LOSS, _INELASTIC_LOSS = 0.01, 2.5
 """The multiple scattering is uncertain by these times the total and the inelastic cross section,
 over the total. Tuned on Monte Carlo transport with and without energy loss in gold, to 300 keV."""
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+_NODES, _WEIGHTS = gauss_legendre(4)
 """Over the depth of an indicator."""
 
 
@@ -147,7 +149,7 @@ class Factors:
 
 def _paths(thickness: float, indicator: float) -> Array:
     """To the depths in an indicator, behind the sample and then without it. Or the sample's own."""
-    depths = indicator * (_NODES + 1) / 2
+    depths = indicator * _NODES
     return np.append(thickness + depths, depths) if indicator else np.array([thickness])
 
 
@@ -176,7 +178,7 @@ def _combined(
 
     total = _summed(dilute, "total")
     if sample.indicator:
-        depths = np.tile(np.split(_paths(thickness, sample.indicator), 2)[1], 2)
+        depths = np.tile(sample.indicator * _NODES, 2)
         counts = shielded(reaction) * np.exp(log_factor - np.outer(total, depths))
         behind, without = (half @ _WEIGHTS for half in np.hsplit(counts, 2))
         return np.asarray(np.log(behind / without))

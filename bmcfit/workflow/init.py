@@ -46,12 +46,15 @@ def write_starter(
     from bmcfit.formats.endf.covariances import Span
     from bmcfit.formats.endf.tape import read_materials
     from bmcfit.workflow.starter.draft import draft
-    from bmcfit.workflow.starter.evaluation import Starter, choose_material
+    from bmcfit.workflow.starter.evaluation import StartingNuclide, choose_material
+    from bmcfit.workflow.starter.layout import Starter
     from bmcfit.workflow.starter.measurements import candidates
+    from bmcfit.workflow.starter.text import quoted
 
     material = choose_material(read_materials(tape.read_bytes(), str(tape)), options.nuclide)
-    starter = Starter(material, Span(*options.energy_range) if options.energy_range else None)
-    path = _deck_path(output, starter.nucleus.name.lower().replace("-", "") + ".yaml")
+    span = Span(*options.energy_range) if options.energy_range else None
+    starter = Starter(StartingNuclide(None, span, material, None), quoted(material.source))
+    path = _deck_path(output, starter.target.nucleus.name.lower().replace("-", "") + ".yaml")
     sources = {_path_from(entry, path.parent): entry for entry in entries}
     contents = {name: entry.read_bytes() for name, entry in sources.items()}
     files = [candidates(contents[name], str(entry), name) for name, entry in sources.items()]

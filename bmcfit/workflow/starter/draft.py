@@ -8,7 +8,7 @@ from bmcfit.deck.node import Origin
 from bmcfit.errors import InputError
 from bmcfit.experiments.design import Design
 from bmcfit.workflow.starter import measurements
-from bmcfit.workflow.starter.evaluation import TERMS, Starter
+from bmcfit.workflow.starter.layout import TERMS, Starter
 from bmcfit.workflow.starter.measurements import Candidate
 from bmcfit.workflow.study import read_study
 
@@ -38,8 +38,10 @@ def draft(
         notes += _add_systematic(each, own, lines, starter, contents)
         notes += [f"  {line} (a guess, {why})" for line, _, why in guessed]
     notes += [f"Warning: the deck has no {key}, as {why}" for key, why in starter.left_out.items()]
-    notes.append(starter.comparison(design.model))
-    return starter.deck(sections), notes + [f"Warning: {guess}" for guess in starter.guesses()]
+    notes.append(starter.target.comparison(design.model))
+    return starter.deck(sections), notes + [
+        f"Warning: {guess}" for guess in starter.target.guesses()
+    ]
 
 
 def _add_systematic(
@@ -86,13 +88,13 @@ def _read_with_enough_waves(
     starter: Starter, sections: Sequence[Sequence[str]], contents: Mapping[str, bytes]
 ) -> Design:
     """A wave that is nothing to the total may be too much of a weak reaction to leave out."""
-    nucleus = starter.nucleus
+    nucleus = starter.target.nucleus
     while True:
         try:
             return _read(starter, sections, contents)
         except InputError:
-            if not starter.add_wave():
-                starter.nucleus = nucleus
+            if not starter.target.add_wave():
+                starter.target.nucleus = nucleus
                 raise
 
 

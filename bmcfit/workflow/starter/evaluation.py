@@ -1,7 +1,7 @@
 """A deck's model, priors and predictions, from an evaluation's unresolved range."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -36,26 +36,10 @@ from bmcfit.models.urr.model import HIGHEST_L, NEGLIGIBLE_WAVE, OMITTED_STRENGTH
 from bmcfit.models.urr.nucleus import Level, Nucleus, same_level
 from bmcfit.models.urr.reader import MAX_LEVELS
 from bmcfit.models.urr.widths import centre_of_mass
+from bmcfit.workflow.starter.text import MARK, commented, in_kev
 
-MARK = "ASSUMED"
-TERMS = {
-    "resonance_scatter": ("true", "a bin holds too few resonances to be smooth"),
-    "defect": ("auto", "the model is approximate: learn by how much"),
-    "unrecognized": ("auto", "learn the errors that the authors did not state"),
-}
-"""The keys for what a deck does not state, each with its value and its reason."""
 _STRENGTH_WIDTHS = ("20%", "40%", "60%", "60%")
-_COMMENT_COLUMN = 44
 _LARGE_DEVIATION = 0.15
-
-
-def commented(text: str, comment: str) -> str:
-    return f"{text:{_COMMENT_COLUMN - 2}}  # {comment}"
-
-
-def quoted(text: str) -> str:
-    """Any text as one YAML scalar."""
-    return json.dumps(text, ensure_ascii=False)
 
 
 def choose_material(materials: Sequence[Material], nuclide: str | None) -> Material:
@@ -68,18 +52,22 @@ def choose_material(materials: Sequence[Material], nuclide: str | None) -> Mater
     return only_one(found).parsed(2, 3)
 
 
-class Starter:
+class StartingNuclide:
     """What a tape says of the model's quantities, with what it lacks filled in."""
 
-    def __init__(self, material: Material, span: Span | None) -> None:
+    def __init__(
+        self, name: str | None, span: Span | None, material: Material | None, ripl: Path | None
+    ) -> None:
+        if material is None:
+            raise InputError("give a tape with --endf")
         self._material = material
-        self.left_out: dict[str, str] = {}
-        """Those of the TERMS that the deck cannot have, and why."""
         self._ranges = ranges = read_unresolved(material)
         self.span = span or Span(ranges[0].low, ranges[-1].high)
         """The energies to fit."""
         if not 0 < self.span.low < self.span.high:
-            raise InputError(f"{self.energy_range} is no range of energies")
+            raise InputError(
+                f"[{in_kev(self.span.low)}, {in_kev(self.span.high)}] is no range of energies"
+            )
         name = nuclide_of(material)
         if name is None:
             kind = "isomer" if material.header["LISO"] else "nuclide"
@@ -115,10 +103,6 @@ class Starter:
         inelastic = ["inelastic"] if self.nucleus.levels else []
         return ["total", "elastic", "capture", *inelastic, *(["fission"] if self._fissions else [])]
 
-    @property
-    def energy_range(self) -> str:
-        return f"[{_kev(self.span.low)}, {_kev(self.span.high)}]"
-
     def add_wave(self) -> bool:
         """Raise `max_l` by one, and say whether that was possible."""
         if self.nucleus.max_l == HIGHEST_L:
@@ -133,13 +117,13 @@ class Starter:
         levels = zip(self.nucleus.levels or (), self.nucleus.thresholds, strict=True)
         opening = [level for level, threshold in levels if threshold < self.span.high]
         if guessed := [level for level in opening if level not in self._known_levels]:
-            listed = ", ".join(f"{level.state} at {_kev(level.energy)}" for level in guessed)
+            listed = ", ".join(f"{level.state} at {in_kev(level.energy)}" for level in guessed)
             yield f"a tape has no spins of levels, so check those assumed: {listed}"
         excitation = self.nucleus.target.excitation
         if excitation and not any(level.energy < 0 for level in opening):
             yield (
                 "the tape has no scattering to the levels below this isomer: add them to the "
-                f"deck, from its ground state at {_kev(-excitation)}"
+                f"deck, from its ground state at {in_kev(-excitation)}"
             )
         spin = self.nucleus.ground.spin
         for ladder in self._ranges[0].ladders:
@@ -149,10 +133,10 @@ class Starter:
                     f"left out, since a target of spin {spin:g} cannot form them"
                 )
         if len(opening) == len(self.nucleus.thresholds) and self._may_lack_levels():
-            last = f"above {_kev(opening[-1].energy)}" if opening else "at all"
+            last = f"above {in_kev(opening[-1].energy)}" if opening else "at all"
             yield (
                 f"the tape has no level {last}: add to the deck any that opens "
-                f"below {_kev(self.span.high)}, or capture will be too high"
+                f"below {in_kev(self.span.high)}, or capture will be too high"
             )
 
     def comparison(self, bound: BoundModel) -> str:
@@ -170,88 +154,62 @@ class Starter:
             return f"The prior's cross sections are off the tape's by at most: {listed}"
         return f"Warning: check the priors, whose cross sections are far off the tape's: {listed}"
 
-    def deck(self, experiments: Iterable[Sequence[str]]) -> str:
-        """The whole deck, given the lines of each experiment."""
-        lines = [line for experiment in experiments for line in experiment]
-        heading = "experiments:" if lines else "experiments: {}"
-        measured = [self._term("unrecognized"), heading, *lines]
-        parts = self._preamble(), self._model(), self._parameters(), measured
-        return "\n\n".join("\n".join(part) for part in (*parts, self._predictions())) + "\n"
-
-    def _term(self, key: str, indent: str = "") -> str:
-        if key in self.left_out:
-            return f"{indent}# No {key}, as {self.left_out[key]}"
-        value, reason = TERMS[key]
-        return commented(f"{indent}{key}: {value}", reason)
-
-    def _preamble(self) -> Iterator[str]:
-        low, high = self.span
-        yield f"# Written by `bmcfit init` from {quoted(self._material.source)}."
-        yield f"# {MARK} marks what the tape does not give: check it. The prior widths are wide"
-        yield "# defaults, and not the evaluation's covariance, which has seen the older data."
-        yield f"title: {self.nucleus.name} from {_kev(low)} to {_kev(high)}"
-
-    def _predictions(self) -> Iterator[str]:
-        low, high = self.span
-        rounds = (digit * 10.0**power for power in range(8) for digit in (1, 2, 5))
-        energies = [low, *(energy for energy in rounds if low < energy < high), high]
-        yield "predict:"
-        yield f"  energies: [{', '.join(map(_kev, energies))}]"
-        yield f"  reactions: [total, capture{', fission' if self._fissions else ''}]"
-
-    def _model(self) -> Iterator[str]:
+    def model_lines(self, prefix: str) -> Iterator[str]:
+        """The nuclide's keys of the model. `prefix` goes before its parameters' names."""
         nucleus, pairing = self.nucleus, self._compound["pairing_energy"]
-        yield from ("model:", "  type: urr")
         if self._parity_known:
-            yield commented(f"  target: {nucleus.name}", f"{nucleus.ground}, from NUBASE2020")
+            yield commented(f"target: {nucleus.name}", f"{nucleus.ground}, from NUBASE2020")
         else:
-            target = f"  target: {{name: {nucleus.name}, spin_parity: {nucleus.ground}}}"
+            target = f"target: {{name: {nucleus.name}, spin_parity: {nucleus.ground}}}"
             yield commented(target, f"the tape's spin; parity {MARK}")
-        yield f"  max_l: {nucleus.max_l}"
+        yield f"max_l: {nucleus.max_l}"
         source = "capture's Q value" if self._binding_from_tape else f"{MARK}: from NUBASE2020"
         if nucleus.target.isomer:
             source = "from NUBASE2020, with the isomer's energy"
-        yield commented(
-            f"  binding_energy: {self._compound['binding_energy'] / 1e6:.6g} MeV", source
-        )
+        yield commented(f"binding_energy: {self._compound['binding_energy'] / 1e6:.6g} MeV", source)
         source = f"{MARK}: 12/sqrt(A) MeV for each even Z or N"
-        yield commented(f"  pairing_energy: {pairing / 1e6:.3g} MeV", source)
+        yield commented(f"pairing_energy: {pairing / 1e6:.3g} MeV", source)
         source = "energies from the inelastic Q values"
         if nucleus.target.isomer:
             source += ", counted from the isomer"
-        yield commented("  levels:" + ("" if nucleus.levels else " []"), source)
+        yield commented("levels:" + ("" if nucleus.levels else " []"), source)
         for level in nucleus.levels or ():
-            entry = f"    - [{_kev(level.energy)}, {level.state}]"
+            entry = f"  - [{in_kev(level.energy)}, {level.state}]"
             known = level in self._known_levels
             source = "from NUBASE2020" if known else f"{MARK}: a rotational band"
             yield commented(entry, f"spin and parity {source}")
         if self._fissions:
-            yield "  fission:"
+            yield "fission:"
         for state, (_, dof) in self._fissions.items():
-            yield f"    - {{spin_parity: {state}, width: {_width_name(state)}, dof: {dof:g}}}"
-        yield from (self._term(key, "  ") for key in ("resonance_scatter", "defect"))
+            yield f"  - {{spin_parity: {state}, width: {prefix}{_width_name(state)}, dof: {dof:g}}}"
 
-    def _parameters(self) -> Iterator[str]:
+    def parameter_lines(self, prefix: str) -> Iterator[str]:
+        """Its priors and constants, with `prefix` before each name."""
         averages, radius = self._averages, self._averages.channel_radius
         yield f"# Values are medians over the tape's range. Every uncertainty is {MARK}."
-        yield "parameters:"
         for wave, value in enumerate(self._strengths(self.nucleus.max_l)):
-            line = _prior(f"S{wave}", f"{1e4 * value:.4g}e-4", _STRENGTH_WIDTHS[wave])
+            line = _prior(f"{prefix}S{wave}", f"{1e4 * value:.4g}e-4", _STRENGTH_WIDTHS[wave])
             yield line if self._has_wave(wave) else commented(line, f"{MARK}: not on the tape")
-        yield f"  scattering_radius: {{value: {self._scattering_radius:.5g} fm, uncertainty: 5%}}"
+        yield f"{prefix}scattering_radius: {{value: {self._scattering_radius:.5g} fm, uncertainty: 5%}}"
         if self._distant_slope:
-            line = f"  Rinf0_slope: {{value: {self._distant_slope:.4g}, uncertainty: 50%}}"
+            line = f"{prefix}Rinf0_slope: {{value: {self._distant_slope:.4g}, uncertainty: 50%}}"
             yield commented(line, "1/MeV: a line through the tape's radii")
         if self.nucleus.max_l > 0:
-            yield commented("  Rinf1: {value: 0, uncertainty: 0.15}", f"{MARK}: not on any tape")
+            yield commented(
+                f"{prefix}Rinf1: {{value: 0, uncertainty: 0.15}}", f"{MARK}: not on any tape"
+            )
         if radius is not None:
-            yield commented(f"  radius: {radius:.5g} fm", "the channel radius of these strengths")
+            yield commented(
+                f"{prefix}radius: {radius:.5g} fm", "the channel radius of these strengths"
+            )
         spacings = self._spacings()
-        yield commented(f"  D0: {spacings[0]:.5g} eV", "fixed: cross sections see only width/D0")
+        yield commented(
+            f"{prefix}D0: {spacings[0]:.5g} eV", "fixed: cross sections see only width/D0"
+        )
         for parity, width in enumerate(averages.capture_widths):
-            yield _prior(f"Gg{parity}", f"{1e3 * width:.4g} meV", ("15%", "25%")[parity])
+            yield _prior(f"{prefix}Gg{parity}", f"{1e3 * width:.4g} meV", ("15%", "25%")[parity])
         for (state, (share, _)), spacing in zip(self._fissions.items(), spacings[1:], strict=True):
-            line = _prior(_width_name(state), f"{share * spacing:.4g} eV", "40%")
+            line = _prior(prefix + _width_name(state), f"{share * spacing:.4g} eV", "40%")
             yield line if state in averages.fission else commented(line, f"{MARK}: as the others")
 
     @property
@@ -329,12 +287,8 @@ class Starter:
             yield Level(energy, state or SpinParity(spin, parity)), state is not None
 
 
-def _kev(energy: float) -> str:
-    return f"{energy / 1e3:.7g} keV"
-
-
 def _prior(name: str, value: str, width: str) -> str:
-    return f"  {name}: {{distribution: lognormal, value: {value}, uncertainty: {width}}}"
+    return f"{name}: {{distribution: lognormal, value: {value}, uncertainty: {width}}}"
 
 
 def _width_name(state: SpinParity) -> str:

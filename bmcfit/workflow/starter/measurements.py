@@ -22,8 +22,9 @@ from bmcfit.formats.exfor.reaction import Term
 from bmcfit.formats.exfor.sets import ExforSet, data_sets
 from bmcfit.models.nuclides import abundances
 from bmcfit.models.reactions import SUMS
-from bmcfit.workflow.starter.evaluation import MARK, Starter, commented, quoted
+from bmcfit.workflow.starter.layout import Starter
 from bmcfit.workflow.starter.systematics import Assumption, assumptions
+from bmcfit.workflow.starter.text import MARK, commented, quoted
 
 _THICK = ("transmission", "self_indication")
 _MOST_UNBINNED, _BINS_PER_DECADE = 300, 12
@@ -78,7 +79,7 @@ def choose(
             reasons[each.label] = _only_if_named(each, others)
         left = [f"{label} {reason}" for label, reason in reasons.items() if reason]
         if all(reasons.values()) or (picked and left):
-            found = "; ".join(left) or f"it has no data on {starter.nucleus.name}"
+            found = "; ".join(left) or f"it has no data on {starter.target.nucleus.name}"
             source = file[0].data.position.file if file else "an --exfor file"
             raise InputError(f"cannot use {source}: {found}")
         chosen += [each for each in own if not reasons[each.label]]
@@ -218,7 +219,7 @@ def _is_on_target(data: ExforSet, starter: Starter) -> bool:
 
 def _is_target(term: Term, starter: Starter) -> bool:
     """Whether it is the nuclide, or a natural element that is next to nothing else."""
-    name = starter.nucleus.name
+    name = starter.target.nucleus.name
     if term.natural_element is None:
         return term.target == name
     fractions = abundances(term.natural_element)
@@ -235,11 +236,11 @@ def _unfit(data: ExforSet, starter: Starter) -> str:
     """Why the set cannot go into the deck, if it cannot."""
     quantity = data.quantity
     if quantity is None or not _is_on_target(data, starter):
-        return f"holds {data.reaction}, which is no cross section of {starter.nucleus.name}"
+        return f"holds {data.reaction}, which is no cross section of {starter.target.nucleus.name}"
     is_own = all(_is_target(term, starter) for term in quantity.terms)
     if quantity.kind not in ("cross_section", "ratio", *_THICK) or not is_own:
         return f"holds {quantity}, which needs keys that only you can give"
-    if any(term.reaction not in (*starter.reactions, *SUMS) for term in quantity.terms):
+    if any(term.reaction not in (*starter.target.reactions, *SUMS) for term in quantity.terms):
         return f"holds {quantity}, which the tape does not have in this range"
     if heading := data.spectrum_heading:
         return f"is given at {heading}, which stands for a whole spectrum"

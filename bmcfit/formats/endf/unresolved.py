@@ -49,12 +49,14 @@ class Unresolved(NamedTuple):
     ladders: tuple[Ladder, ...]
 
 
-def read_unresolved(material: Material) -> list[Unresolved]:
+def read_unresolved(material: Material, required: bool = True) -> list[Unresolved]:
     """The material's unresolved range, or several in a row."""
     if material.header["NSUB"] != NEUTRON_SUBLIBRARY or material.header["LRP"] == 2:
         raise material.error("not an evaluation for incident neutrons, or a processed one (PENDF)")
     ranges = read_ranges(material, 2)
     unresolved = [each for each in ranges if each.unresolved]
+    if not unresolved and not required:
+        return []
     if not unresolved:
         raise material.error("this evaluation has no unresolved resonance range (MF2, LRU=2)")
     for each in ranges:

@@ -1,4 +1,4 @@
-"""A deck's model, priors and predictions, from an evaluation's unresolved range."""
+"""One nuclide of a first deck: its model and its priors, with or without a tape."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,11 +17,13 @@ from bmcfit.formats.endf.curves import (
     TOTAL,
     read_curves,
 )
+from bmcfit.formats.endf.resolved import read_resolved
 from bmcfit.formats.endf.tape import Material
-from bmcfit.formats.endf.unresolved import read_unresolved
+from bmcfit.formats.endf.unresolved import Unresolved, read_unresolved
+from bmcfit.formats.ripl.resonances import read_resonances
 from bmcfit.models.base import Reaction
-from bmcfit.models.nuclides import SpinParity, look_up, standard_name, states
-from bmcfit.models.urr.channels import compound_states, multiplicity
+from bmcfit.models.nuclides import SpinParity, Target, look_up, standard_name, states
+from bmcfit.models.urr.channels import multiplicity
 from bmcfit.models.urr.compound import constant_defaults
 from bmcfit.models.urr.endf_mapping import (
     energies_within,
@@ -31,14 +33,24 @@ from bmcfit.models.urr.endf_mapping import (
     only_one,
     scattering_radius_line,
 )
-from bmcfit.models.urr.level_density import density, s_wave_density, solve_level_density
-from bmcfit.models.urr.model import HIGHEST_L, NEGLIGIBLE_WAVE, OMITTED_STRENGTH, energy_limit
+from bmcfit.models.urr.model import HIGHEST_L, NEGLIGIBLE_WAVE, energy_limit
 from bmcfit.models.urr.nucleus import Level, Nucleus, same_level
 from bmcfit.models.urr.reader import MAX_LEVELS
-from bmcfit.models.urr.widths import centre_of_mass
+from bmcfit.workflow.starter.estimate import Estimate
+from bmcfit.workflow.starter.fission import FissionChannel, tape_channels, typical_channels
+from bmcfit.workflow.starter.mass_trends import (
+    LIGHTEST,
+    LIGHTEST_FISSILE,
+    distant_level_std,
+    fission_barrier,
+)
+from bmcfit.workflow.starter.priors import Priors
 from bmcfit.workflow.starter.text import MARK, commented, in_kev
 
-_STRENGTH_WIDTHS = ("20%", "40%", "60%", "60%")
+_FEWEST_RESONANCES = 10
+"""Of s waves in the whole range. The mean of their widths then scatters by 45%."""
+_LEAST_EXCITATION = 1e6
+"""eV. A compound nucleus below this, beyond its pairing energy, has next to no levels."""
 _LARGE_DEVIATION = 0.15
 
 
@@ -53,49 +65,55 @@ def choose_material(materials: Sequence[Material], nuclide: str | None) -> Mater
 
 
 class StartingNuclide:
-    """What a tape says of the model's quantities, with what it lacks filled in."""
+    """What a tape and RIPL say of the model's quantities, with what they lack filled in."""
 
     def __init__(
         self, name: str | None, span: Span | None, material: Material | None, ripl: Path | None
     ) -> None:
-        if material is None:
-            raise InputError("give a tape with --endf")
         self._material = material
-        self._ranges = ranges = read_unresolved(material)
-        self.span = span or Span(ranges[0].low, ranges[-1].high)
+        self._ranges = ranges = read_unresolved(material, required=False) if material else []
+        self.span = _span(span, material, ranges)
         """The energies to fit."""
-        if not 0 < self.span.low < self.span.high:
-            raise InputError(
-                f"[{in_kev(self.span.low)}, {in_kev(self.span.high)}] is no range of energies"
-            )
-        name = nuclide_of(material)
-        if name is None:
-            kind = "isomer" if material.header["LISO"] else "nuclide"
-            cause = (
-                f"the mass table has no such {kind} as this, with ZA = {int(material.header['ZA'])}"
-            )
-            raise material.error(cause, material.line(1, 451))
-        target, spin = look_up(name), ranges[0].target_spin
+        name = _name(name, material)
+        target = look_up(name)
+        spin, self._spin_source = _target_spin(target, material, ranges, ripl)
         self._parity_known = target.ground is not None and target.ground.spin == spin
         ground = target.ground if self._parity_known and target.ground else SpinParity(spin, 1)
         nucleus = Nucleus(name, target._replace(ground=ground), HIGHEST_L)
         levels = dict(self._levels(nucleus))
         self._known_levels = [level for level, known in levels.items() if known]
         self.nucleus = nucleus._replace(levels=tuple(levels))
-        self._averages = from_endf(ranges[0], self.nucleus)
-        self._channel_radius = self._averages.channel_radius or nucleus.default_radius
-        self._scattering_radius, radius_slope = scattering_radius_line(ranges)
-        self._distant_slope = -radius_slope / self._channel_radius
-        """Of R∞ for s waves, in 1/MeV, by R′ = a (1 − R∞)."""
-        self.nucleus = self.nucleus._replace(max_l=self._waves_needed())
+
         self._compound = constant_defaults(self.nucleus)
-        capture = material.files.get(3, {}).get(CAPTURE, {"QM": 0.0})
+        capture = (material.files if material else {}).get(3, {}).get(CAPTURE, {"QM": 0.0})
         # Some evaluations of isomers leave the isomer's energy out of this Q value.
         self._binding_from_tape = float(capture["QM"]) > 0 and not target.isomer
         if self._binding_from_tape:
             self._compound["binding_energy"] = float(capture["QM"])
-        if self._compound.get("binding_energy", 0) <= self._compound["pairing_energy"]:
+        binding = self._compound.get("binding_energy", 0)
+        self._excitation = binding - self._compound["pairing_energy"]
+        if self._excitation <= 0 and material:
             raise material.error("it gives no usable Q value for capture (MF3/MT102)")
+        if not ranges and (target.mass_number < LIGHTEST or self._excitation < _LEAST_EXCITATION):
+            raise InputError(f"{name} has too few resonances at any energy for a model of averages")
+        self._barrier = fission_barrier(target.charge or 0, binding)
+
+        self._averages = from_endf(ranges[0], self.nucleus) if ranges else None
+        self._own_radius = self._averages.channel_radius if self._averages else None
+        self._channel_radius = self._own_radius or nucleus.default_radius
+        radius_slope = scattering_radius_line(ranges)[1] if ranges else 0.0
+        self._distant_slope = -radius_slope / self._channel_radius
+        """Of R∞ for s waves, in 1/MeV, by R′ = a (1 − R∞)."""
+        self._priors = Priors(self.nucleus, self._excitation, self._channel_radius)
+        if ripl:
+            self._priors.take_ripl(ripl)
+        if material:
+            self._priors.take_resolved(material)
+        if self._averages:
+            self._priors.take_unresolved(ranges, self._averages)
+        elif sparse := self._too_few_resonances():
+            raise InputError(f"{sparse}: choose a wider range")
+        self.nucleus = self.nucleus._replace(max_l=self._waves_needed())
 
     @property
     def reactions(self) -> list[str]:
@@ -113,7 +131,10 @@ class StartingNuclide:
     def guesses(self) -> Iterator[str]:
         """What was assumed that can change the answer."""
         if not self._parity_known:
-            yield f"the target's parity is not known: {self.nucleus.ground} is assumed"
+            unknown = "parity is" if self._spin_source else "spin and parity are"
+            yield f"the target's {unknown} not known: {self.nucleus.ground} is assumed"
+        if sparse := self._too_few_resonances():
+            yield sparse
         levels = zip(self.nucleus.levels or (), self.nucleus.thresholds, strict=True)
         opening = [level for level, threshold in levels if threshold < self.span.high]
         if guessed := [level for level in opening if level not in self._known_levels]:
@@ -126,7 +147,7 @@ class StartingNuclide:
                 f"deck, from its ground state at {in_kev(-excitation)}"
             )
         spin = self.nucleus.ground.spin
-        for ladder in self._ranges[0].ladders:
+        for ladder in self._ranges[0].ladders if self._ranges else ():
             if not multiplicity(spin, ladder.wave, ladder.spin):
                 yield (
                     f"the tape's resonances with l = {ladder.wave} and J = {ladder.spin:g} are "
@@ -141,6 +162,8 @@ class StartingNuclide:
 
     def comparison(self, bound: BoundModel) -> str:
         """How far the model at the priors' means is from the tape's own cross sections."""
+        if self._material is None or not self._ranges:
+            return f"The deck says where each prior of {self.nucleus.name} is from"
         energies = energies_within(self._ranges[0].low, self._ranges[-1].high)
         own = evaluated(self._material, energies)
         numbers = [TOTAL, CAPTURE, *([FISSION] if self._fissions else [])]
@@ -150,7 +173,7 @@ class StartingNuclide:
         rows = zip(numbers, found.reshape(len(numbers), len(energies)), strict=True)
         errors = {NAMES[mt]: np.abs(row / own[mt] - 1).max() for mt, row in rows}
         listed = ", ".join(f"{name} {error:.1%}" for name, error in errors.items()) or "unknown"
-        if max(errors.values(), default=1) < _LARGE_DEVIATION:
+        if max(errors.values(), default=1) < _LARGE_DEVIATION + self._priors.measured_spread:
             return f"The prior's cross sections are off the tape's by at most: {listed}"
         return f"Warning: check the priors, whose cross sections are far off the tape's: {listed}"
 
@@ -161,9 +184,9 @@ class StartingNuclide:
             yield commented(f"target: {nucleus.name}", f"{nucleus.ground}, from NUBASE2020")
         else:
             target = f"target: {{name: {nucleus.name}, spin_parity: {nucleus.ground}}}"
-            yield commented(target, f"the tape's spin; parity {MARK}")
+            yield commented(target, f"{self._spin_source or 'spin and'} parity {MARK}")
         yield f"max_l: {nucleus.max_l}"
-        source = "capture's Q value" if self._binding_from_tape else f"{MARK}: from NUBASE2020"
+        source = "capture's Q value" if self._binding_from_tape else "from NUBASE2020"
         if nucleus.target.isomer:
             source = "from NUBASE2020, with the isomer's energy"
         yield commented(f"binding_energy: {self._compound['binding_energy'] / 1e6:.6g} MeV", source)
@@ -180,76 +203,61 @@ class StartingNuclide:
             yield commented(entry, f"spin and parity {source}")
         if self._fissions:
             yield "fission:"
-        for state, (_, dof) in self._fissions.items():
-            yield f"  - {{spin_parity: {state}, width: {prefix}{_width_name(state)}, dof: {dof:g}}}"
+        elif (nucleus.target.charge or 0) >= LIGHTEST_FISSILE:
+            yield "# No fission: this far below its barrier, it is about 1% of capture or less."
+        for state, parameter, _, keys in self._fissions:
+            yield f"  - {{spin_parity: {state}, width: {prefix}{parameter}, {keys}}}"
 
     def parameter_lines(self, prefix: str) -> Iterator[str]:
         """Its priors and constants, with `prefix` before each name."""
-        averages, radius = self._averages, self._averages.channel_radius
-        yield f"# Values are medians over the tape's range. Every uncertainty is {MARK}."
-        for wave, value in enumerate(self._strengths(self.nucleus.max_l)):
-            line = _prior(f"{prefix}S{wave}", f"{1e4 * value:.4g}e-4", _STRENGTH_WIDTHS[wave])
-            yield line if self._has_wave(wave) else commented(line, f"{MARK}: not on the tape")
-        yield f"{prefix}scattering_radius: {{value: {self._scattering_radius:.5g} fm, uncertainty: 5%}}"
+        priors, max_l = self._priors, self.nucleus.max_l
+        yield from (f"# {remark}." for remark in priors.remarks)
+        for wave in range(max_l + 1):
+            yield _lognormal(f"{prefix}S{wave}", priors[f"S{wave}"], 1e-4, "e-4")
+        value, uncertainty, source = priors["scattering_radius"]
+        prior = f"{{value: {value:.4g} fm, uncertainty: {uncertainty:.0%}}}"
+        yield commented(f"{prefix}scattering_radius: {prior}", source)
         if self._distant_slope:
             line = f"{prefix}Rinf0_slope: {{value: {self._distant_slope:.4g}, uncertainty: 50%}}"
-            yield commented(line, "1/MeV: a line through the tape's radii")
-        if self.nucleus.max_l > 0:
-            yield commented(
-                f"{prefix}Rinf1: {{value: 0, uncertainty: 0.15}}", f"{MARK}: not on any tape"
-            )
-        if radius is not None:
-            yield commented(
-                f"{prefix}radius: {radius:.5g} fm", "the channel radius of these strengths"
-            )
-        spacings = self._spacings()
-        yield commented(
-            f"{prefix}D0: {spacings[0]:.5g} eV", "fixed: cross sections see only width/D0"
-        )
-        for parity, width in enumerate(averages.capture_widths):
-            yield _prior(f"{prefix}Gg{parity}", f"{1e3 * width:.4g} meV", ("15%", "25%")[parity])
-        for (state, (share, _)), spacing in zip(self._fissions.items(), spacings[1:], strict=True):
-            line = _prior(prefix + _width_name(state), f"{share * spacing:.4g} eV", "40%")
-            yield line if state in averages.fission else commented(line, f"{MARK}: as the others")
+            yield commented(line, f"1/MeV: a line through the tape's radii; width {MARK}")
+        if max_l > 0:
+            std = distant_level_std(self.nucleus.target.mass_number)
+            yield commented(f"{prefix}Rinf1: {{value: 0, uncertainty: {std}}}", MARK)
+        if self._own_radius is not None:
+            line = f"{prefix}radius: {self._own_radius:.5g} fm"
+            yield commented(line, "the tape's channel radius, for which these strengths are")
+        yield _lognormal(f"{prefix}D0", priors["D0"], 1, " eV")
+        for name in ("Gg0", "Gg1")[: max_l + 1]:
+            yield _lognormal(prefix + name, priors[name], 1e-3, " meV")
+        for name, width in {each.parameter: each.width for each in self._fissions}.items():
+            yield _lognormal(prefix + name, width, 1e-3, " meV")
 
     @property
-    def _fissions(self) -> dict[SpinParity, tuple[float, float]]:
-        """Γf/D and ν by state. States that only an added wave forms get the others' medians."""
-        known = self._averages.fission
-        if not known:
-            return {}
-        share, dof = np.median(list(known.values()), axis=0).tolist()
-        listed = compound_states(self.nucleus._replace(max_l=len(self._averages.strengths) - 1))
-        states = (s for s in compound_states(self.nucleus) if s in known or s not in listed)
-        return {state: known.get(state, (share, dof)) for state in states}
+    def _fissions(self) -> list[FissionChannel]:
+        spacing = self._priors["D0"].value
+        if self._averages and self._averages.fission:
+            return list(tape_channels(self.nucleus, self._averages, self._excitation, spacing))
+        if self._barrier is None:
+            return []
+        return list(typical_channels(self.nucleus, self._barrier, spacing))
 
-    def _spacings(self) -> list[float]:
-        """At zero energy: D0, then D of each fission channel's state."""
-        nucleus, spacing = self.nucleus, self._averages.spacing
-        start = np.array([self._compound["binding_energy"] - self._compound["pairing_energy"]])
-        bottom = start + centre_of_mass(nucleus.target.awr, np.array([self._ranges[0].low]))
-        parameter = np.array([solve_level_density(nucleus, bottom[0], spacing)])
-        scale = spacing * s_wave_density(nucleus, parameter, bottom).value[0]
-        spins = np.array([state.spin for state in self._fissions])
-        densities = [*s_wave_density(nucleus, parameter, start).value]
-        return [
-            scale / each for each in (*densities, *density(nucleus, spins, parameter, start)[0])
-        ]
-
-    def _has_wave(self, wave: int) -> bool:
-        return wave < len(self._averages.strengths) and self._averages.strengths[wave] > 0
-
-    def _strengths(self, max_l: int) -> list[float]:
-        known = self._averages.strengths
-        return [known[w] if self._has_wave(w) else OMITTED_STRENGTH for w in range(max_l + 1)]
+    def _too_few_resonances(self) -> str | None:
+        low, high = self.span
+        spacing = self._priors["D0"].value
+        if (high - low) / spacing >= _FEWEST_RESONANCES:
+            return None
+        return (
+            f"the s-wave resonances of {self.nucleus.name} are {spacing / 1e3:.2g} keV apart, "
+            f"so from {in_kev(low)} to {in_kev(high)} there are too few for a model of averages"
+        )
 
     def _waves_needed(self) -> int:
-        """The tape's highest l, or more if the next wave matters at the top of the range."""
-        high = self.span.high
-        values = {f"S{wave}": value for wave, value in enumerate(self._strengths(HIGHEST_L))}
-        values |= {"scattering_radius": self._scattering_radius, "radius": self._channel_radius}
-        values["Rinf0_slope"] = self._distant_slope
-        for max_l in range(min(len(self._averages.strengths) - 1, HIGHEST_L), HIGHEST_L):
+        """The tape's highest l or p waves, or more if the next matters at the top of the range."""
+        high, names = self.span.high, ("S0", "S1", "S2", "S3", "scattering_radius")
+        values = {name: self._priors[name].value for name in names}
+        values |= {"radius": self._channel_radius, "Rinf0_slope": self._distant_slope}
+        least = len(self._averages.strengths) - 1 if self._averages else 1
+        for max_l in range(least, HIGHEST_L):
             nucleus = self.nucleus._replace(max_l=max_l)
             if energy_limit(nucleus, values, high, NEGLIGIBLE_WAVE) >= high:
                 return max_l
@@ -257,6 +265,8 @@ class StartingNuclide:
 
     def _may_lack_levels(self) -> bool:
         """Whether the tape has inelastic scattering in the range, and so could have more levels."""
+        if self._material is None:
+            return True
         inelastic = read_curves(self._material).get(INELASTIC)
         return bool(self.nucleus.levels) or bool(inelastic and inelastic.at(self.span.high, "left"))
 
@@ -265,6 +275,8 @@ class StartingNuclide:
 
         The mass table has the spins of long-lived states. Others get the ground state's band.
         """
+        if self._material is None:
+            return
         target, sections = nucleus.target, self._material.files.get(3, {})
         known = list(states(target.mass_number, target.charge).values())
         spin, parity = (known[0].ground if target.isomer else None) or nucleus.ground
@@ -287,10 +299,49 @@ class StartingNuclide:
             yield Level(energy, state or SpinParity(spin, parity)), state is not None
 
 
-def _prior(name: str, value: str, width: str) -> str:
-    return f"{name}: {{distribution: lognormal, value: {value}, uncertainty: {width}}}"
+def _span(span: Span | None, material: Material | None, ranges: Sequence[Unresolved]) -> Span:
+    if span is None and not ranges:
+        advice = "give the energies to fit, as in --energy-range 10keV 500keV"
+        if material is None:
+            raise InputError(f"without a tape, {advice}")
+        raise material.error(
+            f"this evaluation has no unresolved resonance range (MF2, LRU=2): {advice}"
+        )
+    span = span or Span(ranges[0].low, ranges[-1].high)
+    if not 0 < span.low < span.high:
+        raise InputError(f"[{in_kev(span.low)}, {in_kev(span.high)}] is no range of energies")
+    return span
 
 
-def _width_name(state: SpinParity) -> str:
-    """Gf_3p for 3+, and Gf_1_2m for 1/2-."""
-    return "Gf_" + str(state).replace("/", "_").replace("+", "p").replace("-", "m")
+def _name(name: str | None, material: Material | None) -> str:
+    if material is None:
+        if name is None:
+            raise InputError("name a nuclide with --nuclide, or give a tape with --endf")
+        return standard_name(name)
+    if found := nuclide_of(material):
+        return found
+    kind = "isomer" if material.header["LISO"] else "nuclide"
+    cause = f"the mass table has no such {kind} as this, with ZA = {int(material.header['ZA'])}"
+    raise material.error(cause, material.line(1, 451))
+
+
+def _target_spin(
+    target: Target, material: Material | None, ranges: Sequence[Unresolved], ripl: Path | None
+) -> tuple[float, str | None]:
+    """With whose it is, for the deck. None says that it is a guess."""
+    if ranges:
+        return ranges[0].target_spin, "the tape's spin;"
+    if target.ground:
+        return target.ground.spin, "from NUBASE2020;"
+    if material and (levels := read_resolved(material)):
+        return levels.target_spin, "the tape's spin;"
+    rows = read_resonances(ripl, target.charge or 0, target.mass_number) if ripl else {}
+    if 0 in rows and not target.isomer:
+        return rows[0].target_spin, "RIPL's spin;"
+    return (2.5 if target.mass_number % 2 else 2.0), None
+
+
+def _lognormal(name: str, prior: Estimate, unit: float, suffix: str) -> str:
+    value = np.format_float_positional(prior.value / unit, 4, fractional=False, trim="-")
+    keys = f"value: {value}{suffix}, uncertainty: {100 * prior.uncertainty:.3g}%"
+    return commented(f"{name}: {{distribution: lognormal, {keys}}}", prior.source)

@@ -1,0 +1,1 @@
+"""The files of the IAEA's Reference Input Parameter Library."""

@@ -93,7 +93,9 @@ def test_a_made_up_tape(tmp_path):
     assert float(deck["parameters"]["S1"]["value"]) == 1.7e-4
     assert deck["parameters"]["scattering_radius"]["value"] == "9.4 fm"
     # D falls by a quarter of a percent for each keV, and the tape's is for 20 keV.
-    assert float(deck["parameters"]["D0"]["value"].split()[0]) == pytest.approx(20 * 1.05, rel=0.005)
+    assert float(deck["parameters"]["D0"]["value"].split()[0]) == pytest.approx(
+        20 * 1.05, rel=0.005
+    )
     for key in ("pairing_energy", "Rinf1", "44.916 keV"):
         assert re.search(rf"{key}.*# .*ASSUMED", text)
     command("check", "u238.yaml")

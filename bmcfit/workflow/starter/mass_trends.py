@@ -40,7 +40,7 @@ _CURVES: dict[str, dict[int, float]] = {
                       82: 0.177, 89: 0.270, 100: 0.221, 116: 0.212, 126: 0.103, 139: 0.223,
                       155: 0.194},
 }
-_REGIONS =               (60,   100,  140,  155,  195,  225)
+_REGIONS =               (60,   100,  140,  155,  198,  225)
 _LOG_STD = {
     "D0":                (0.85, 0.7,  0.75, 0.55, 0.55, 0.9,  0.5),
     "S0":                (0.9,  0.35, 0.65, 0.35, 0.2,  0.3,  0.2),
@@ -64,6 +64,8 @@ CURVATURE = 0.75e6
 _DEEPEST_FISSION = 1.2e6
 """Further below the barrier, fission is about 1% of capture or less: but not from plutonium on."""
 _PLUTONIUM = 94
+_HIGHEST_BARRIER, _FISSION_LOG_STD = 1.1e6, 1.5
+"""Set on EXFOR's fission near 30 keV, for 28 actinides. It falls no further for deeper ones."""
 
 
 def mass_trends(nucleus: Nucleus, excitation: float, radius: float) -> dict[str, Estimate]:
@@ -106,10 +108,9 @@ def fission_barrier(charge: int, binding_energy: float) -> float | None:
 
 def fission_strength(barrier: float) -> Estimate:
     """Γf/D = T/2π of one compound state, for two channels behind a Hill-Wheeler barrier."""
-    transmission = 2 / (1 + math.exp(2 * math.pi * barrier / CURVATURE))
-    log_std = _interpolate({-0.3e6: 0.8, 0.3e6: 1.5}, barrier)
+    transmission = 2 / (1 + math.exp(2 * math.pi * min(barrier, _HIGHEST_BARRIER) / CURVATURE))
     source = f"{MARK}: from a typical fission barrier"
-    return Estimate.from_median(transmission / (2 * math.pi), log_std, source)
+    return Estimate.from_median(transmission / (2 * math.pi), _FISSION_LOG_STD, source)
 
 
 def _spacing(nucleus: Nucleus, excitation: float) -> float:
@@ -127,7 +128,7 @@ def _curve(name: str, count: int) -> float:
     return math.exp(_interpolate({x: math.log(y) for x, y in _CURVES[name].items()}, count))
 
 
-def _interpolate(knots: Mapping[int, float] | Mapping[float, float], at: float) -> float:
+def _interpolate(knots: Mapping[int, float], at: int) -> float:
     return float(np.interp(at, [*knots], [*knots.values()]))
 
 

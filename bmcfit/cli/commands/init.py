@@ -7,10 +7,22 @@ from bmcfit.cli import options
 
 @click.command("init")
 @click.option("--example", metavar="NAME", help="A shipped example, with its data.")
-@click.option("--endf", type=options.EXISTING_FILE, help="An ENDF-6 tape of the model and priors.")
-@click.option("--nuclide", help="Which material, if the tape has several.")
+@click.option("--nuclide", help="The target, such as Ta-181. By default, that of the first tape.")
 @options.energy_range("What to fit, as in 4keV 140keV. By default, the tape's unresolved range.")
-@click.option("--exfor", type=options.EXISTING_FILE, multiple=True, help="An EXFOR file of data.")
+@click.option(
+    "--endf", type=options.EXISTING_FILE, multiple=True, help="An ENDF-6 tape, for the priors."
+)
+@click.option(
+    "--ripl",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A copy of RIPL, for the levels and the priors.",
+)
+@click.option(
+    "--exfor",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="An EXFOR file of data, or a folder to search for them.",
+)
 @click.option(
     "--subentry",
     metavar="NUMBER[:POINTER]",
@@ -38,26 +50,31 @@ from bmcfit.cli import options
 @click.option("-o", "--output", type=options.FILE, help="The deck (*.yaml), or a folder for it.")
 def command(
     example: str | None,
-    endf: Path | None,
     nuclide: str | None,
     energy_range: list[float] | None,
+    endf: tuple[Path, ...],
+    ripl: Path | None,
     exfor: tuple[Path, ...],
     subentry: tuple[str, ...],
     output: Path | None,
     **uncertainties: tuple[str, ...],
 ) -> None:
-    """Write a starting deck, from a shipped example or an ENDF file.
+    """Write a starting deck for a nuclide, or copy a shipped example.
 
-    Options for EXFOR data can be given many times. No existing file is replaced.
+    --endf and the options for EXFOR data can be given many times. No existing file is replaced.
     """
     from bmcfit.workflow import init
 
-    if example and not any((endf, nuclide, energy_range, exfor, subentry, *uncertainties.values())):
+    given = nuclide, energy_range or (), endf, ripl, exfor, subentry
+    if example and not any((*given, *uncertainties.values())):
         report = init.write_example(example, output)
-    elif endf and not example:
-        chosen = init.StarterOptions(nuclide, energy_range or (), subentry, uncertainties)
-        report = init.write_starter(endf, exfor, chosen, output)
+    elif (nuclide or endf) and not example:
+        from bmcfit.workflow.starter.deck import StarterOptions
+
+        report = init.write_starter(StarterOptions(*given, uncertainties), output)
     else:
         names = ", ".join(init.examples())
-        raise click.UsageError(f"give --endf, or else --example alone. The examples are {names}")
+        raise click.UsageError(
+            f"give --nuclide or --endf, or else --example alone. The examples are {names}"
+        )
     options.echo_report(report)

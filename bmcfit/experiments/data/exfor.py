@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from bmcfit.arrays import BoolArray
+from bmcfit.arrays import Array, BoolArray, IntArray
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.errors import suggestion
@@ -212,18 +212,27 @@ def _of_level(
         return np.ones(len(data.dataset.value), dtype=bool)
     if not number:
         raise place.error(f"{data.label} is by level: name one, as in `observable: inelastic_1`")
-    # A level's Q value is minus its energy.
-    headings, sign = (["E-LVL", "E-EXC"], 1) if data.fields("E-LVL", "E-EXC") else (["Q-VAL"], -1)
-    energies = sign * data.scaled(headings, "eV")
-    if np.isnan(energies).any() or len(data.fields(*headings)) > 1:
+    if np.isnan(energies := _level_energies(data)).any():
         raise place.error(f"{data.label} does not give one level's energy for each row")
     if int(number) > len(levels):
         raise place.error(f"the model has no level {number} to match those of {data.label} with")
-    distances = np.abs(np.subtract.outer(energies, levels)) / levels
-    found: BoolArray = distances.argmin(axis=1) == int(number) - 1
-    found &= distances.min(axis=1) < _LEVEL_TOLERANCE
+    found: BoolArray = nearest_levels(data, levels) == int(number)
     if not found.any():
         known = ", ".join(f"{energy:g}" for energy in np.unique(energies)[:20])
         wanted = f"level {number} is near {levels[int(number) - 1]:.3g} eV"
         raise place.error(f"{data.label} is for levels at {known} eV, but {wanted}")
     return found
+
+
+def nearest_levels(data: ExforSet, thresholds: Sequence[float]) -> IntArray:
+    """For each row of inelastic data, the number of its level, or 0 if none is near."""
+    distances = np.abs(np.divide.outer(_level_energies(data), thresholds) - 1)
+    return np.where(distances.min(axis=1) < _LEVEL_TOLERANCE, distances.argmin(axis=1) + 1, 0)
+
+
+def _level_energies(data: ExforSet) -> Array:
+    """(points,) in eV, and NaN for a row that is not for one level."""
+    # A level's Q value is minus its energy.
+    headings, sign = (["E-LVL", "E-EXC"], 1) if data.fields("E-LVL", "E-EXC") else (["Q-VAL"], -1)
+    energies = sign * data.scaled(headings, "eV")
+    return np.full_like(energies, np.nan) if len(data.fields(*headings)) > 1 else energies

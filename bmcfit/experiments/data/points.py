@@ -41,6 +41,10 @@ def _within(node: Node, data: Dataset) -> BoolArray:
     low, high = node.energies(2)
     if low > high:
         raise node.error("the lower energy comes first")
+    return within(data, low, high)
+
+
+def within(data: Dataset, low: float, high: float) -> BoolArray:
     above: BoolArray = data.energy_low >= low * (1 - ENERGY_ROUNDING)
     return above & (data.energy_high <= high * (1 + ENERGY_ROUNDING))
 

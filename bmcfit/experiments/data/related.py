@@ -20,7 +20,7 @@ def group_related(experiments: Mapping[str, Node], sources: Sources) -> dict[str
     nodes = {name: node["data"] for name, node in experiments.items()}
     sets = {name: select_set(node, sources) for name, node in nodes.items()}
     known = {each.number: each for node in nodes.values() for each in subentries_of(node, sources)}
-    ancestors = {name: _ancestors(data, known) for name, data in sets.items()}
+    origins = {name: ancestors(data, known) for name, data in sets.items()}
     correlated = {name: data.links("COREL") for name, data in sets.items()}
     groups: dict[str, list[str]] = {}
     for first, second in combinations(sets, 2):
@@ -28,15 +28,15 @@ def group_related(experiments: Mapping[str, Node], sources: Sources) -> dict[str
         is_marked = (
             a.subentry.number in correlated[second] or b.subentry.number in correlated[first]
         )
-        if b.subentry.number in ancestors[first]:
+        if b.subentry.number in origins[first]:
             cause = f"{a.label} derives from {b.label}"
-        elif a.subentry.number in ancestors[second]:
+        elif a.subentry.number in origins[second]:
             cause = f"{b.label} derives from {a.label}"
         elif is_marked or a.subentry.number == b.subentry.number:
             joined = {*groups.get(first, [first]), *groups.get(second, [second])}
             members = [name for name in sets if name in joined]
             groups.update((name, members) for name in members)
-            if not is_marked or _are_separate(a, b):
+            if not is_marked or are_separate(a, b):
                 continue
             cause = (
                 f"the entry marks {a.label} and {b.label} as correlated, and gives them the same "
@@ -52,7 +52,7 @@ def group_related(experiments: Mapping[str, Node], sources: Sources) -> dict[str
     return {name: group[0] for name, group in groups.items()}
 
 
-def _are_separate(a: ExforSet, b: ExforSet) -> bool:
+def are_separate(a: ExforSet, b: ExforSet) -> bool:
     """Whether two sets of one experiment have counts of their own, and share only systematics."""
     if a.quantity != b.quantity or _sample(a) != _sample(b):
         return True
@@ -71,7 +71,7 @@ def _sample(data: ExforSet) -> tuple[list[str], list[list[float]]]:
     return words, [np.unique(column[~np.isnan(column)]).tolist() for column in columns]
 
 
-def _ancestors(data: ExforSet, known: Mapping[str, Subentry]) -> set[str]:
+def ancestors(data: ExforSet, known: Mapping[str, Subentry]) -> set[str]:
     """The subentries that a set derives from or replaces, as far as the deck's files tell."""
     found: set[str] = set()
     waiting = data.links("DEP", "SPSDD", "OUTDT")

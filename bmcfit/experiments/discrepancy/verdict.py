@@ -15,6 +15,7 @@ _MATERIAL = 1.25  # χ² for each point: with very many points, a trifle is sign
 _BLUNDER = 0.225  # a relative error between a fifth, which real sets have, and a quarter
 _SIGNIFICANT = 5.0  # statistical standard deviations, under which a large error may be noise
 _MOST_NAMED = 4
+_TOO_MUCH = "which is too much for an unstated error"
 
 
 class Findings(NamedTuple):
@@ -28,13 +29,14 @@ def judge(
     """A fault if the data refute the deck, and a warning if they are merely improbable."""
     if analysis is None:
         return Findings()
-    findings = [*_of_experiments(design, analysis), *_of_trends(analysis)]
+    findings = [*_named(_disagreeing(design, analysis)), *_of_trends(analysis)]
     is_refuted = bool(findings) or _is_too_large(
         misfit.chi2, misfit.points, misfit.p_value, REFUTED
     )
     if misfit.p_value < IMPROBABLE:
         findings.insert(0, _of_whole(design, misfit))
-    blunders = _blunders(design, analysis)
+    gross = [f"experiment {name} {text}" for name, text in _blunders(design, analysis).items()]
+    blunders = (f"{', '.join(gross[:_MOST_NAMED])}, {_TOO_MUCH}",) if gross else ()
     finding = f"the data disagree with the model, the priors or each other: {'; '.join(findings)}"
     if accept_misfit or not (is_refuted or blunders):
         return Findings(warnings=(*blunders, finding) if findings else blunders)
@@ -42,6 +44,13 @@ def judge(
         advice = "Look for a blunder, such as a wrong unit, a missing level or a thick sample"
         return Findings((f"{'; '.join(blunders)}. {advice}",), (finding,) if findings else ())
     return Findings((f"{finding}. {_advice(design)}",))
+
+
+def suspects(design: Design, analysis: Analysis) -> dict[str, str]:
+    """What is wrong with each blunder, or with none, with the one set that disagrees most."""
+    blunders = _blunders(design, analysis)
+    worst = dict(list(_disagreeing(design, analysis).items())[:1])
+    return {name: f"{text}, {_TOO_MUCH}" for name, text in blunders.items()} or worst
 
 
 def _is_too_large(chi2: float, points: int, p_value: float, level: float) -> bool:
@@ -70,7 +79,7 @@ def _of_whole(design: Design, misfit: GoodnessOfFit) -> str:
     )
 
 
-def _of_experiments(design: Design, analysis: Analysis) -> list[str]:
+def _disagreeing(design: Design, analysis: Analysis) -> dict[str, str]:
     """Those that disagree with what the rest predict for them, the least probable first."""
     found, level = analysis.agreement, REFUTED / len(design.experiments)
     findings = []
@@ -78,18 +87,22 @@ def _of_experiments(design: Design, analysis: Analysis) -> list[str]:
         offset, points = found.offset[index], len(each.measurement.value)
         if found.level_p_value[index] < level:
             text = (
-                f"experiment {each.name} lies {100 * abs(offset):.3g}% "
+                f"lies {100 * abs(offset):.3g}% "
                 f"{'above' if offset > 0 else 'below'} what the rest predict "
                 f"({abs(found.level[index]):.1f} standard deviations)"
             )
-            findings.append((found.level_p_value[index], -abs(offset), text))
+            findings.append((found.level_p_value[index], -abs(offset), each.name, text))
         elif _is_too_large(found.chi2[index], points, found.p_value[index], level):
             text = (
-                f"experiment {each.name} has a chi-square of {found.chi2[index]:.1f} for {points} "
+                f"has a chi-square of {found.chi2[index]:.1f} for {points} "
                 f"points about what the rest predict ({_p(found.p_value[index])})"
             )
-            findings.append((found.p_value[index], 0.0, text))
-    texts = [text for *_, text in sorted(findings)]
+            findings.append((found.p_value[index], 0.0, each.name, text))
+    return {name: text for *_, name, text in sorted(findings)}
+
+
+def _named(findings: dict[str, str]) -> list[str]:
+    texts = [f"experiment {name} {text}" for name, text in findings.items()]
     if len(texts) > _MOST_NAMED:
         return [*texts[:_MOST_NAMED], f"{len(texts) - _MOST_NAMED} more disagree too"]
     return texts
@@ -106,7 +119,7 @@ def _of_trends(analysis: Analysis) -> list[str]:
     return [finding] if p_value < REFUTED else []
 
 
-def _blunders(design: Design, analysis: Analysis) -> tuple[str, ...]:
+def _blunders(design: Design, analysis: Analysis) -> dict[str, str]:
     """The experiments that need implausibly much of the terms whose sizes were learned."""
     unstated, fit = analysis.unstated, analysis.fit
     learned, scatter = np.zeros(unstated.unknowns), np.zeros(len(design.experiments))
@@ -123,12 +136,11 @@ def _blunders(design: Design, analysis: Analysis) -> tuple[str, ...]:
         noise = float(np.linalg.norm(weights * unstated.calculated[index])) * scatter[index]
         if shift > max(_BLUNDER * scale, _SIGNIFICANT):
             text = f"is off by {_percent(shift, scale)} of the cross section"
-            blunders.append((shift / (scale or TINY), f"experiment {each.name} {text}"))
+            blunders.append((shift / (scale or TINY), each.name, text))
         elif noise > max(_BLUNDER * scale, len(weights) ** 0.5, _SIGNIFICANT):
             text = f"scatters by {_percent(noise, scale)} of the cross section"
-            blunders.append((noise / (scale or TINY), f"experiment {each.name} {text}"))
-    texts = [text for _, text in sorted(blunders, reverse=True)[:_MOST_NAMED]]
-    return (f"{', '.join(texts)}, which is too much for an unstated error",) if texts else ()
+            blunders.append((noise / (scale or TINY), each.name, text))
+    return {name: text for _, name, text in sorted(blunders, reverse=True)}
 
 
 def _percent(part: float, whole: float) -> str:

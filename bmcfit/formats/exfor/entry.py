@@ -136,6 +136,8 @@ class Subentry:
     def __init__(self, file: str, line: int, records: Sequence[str], first: "Subentry | None"):
         self.position = Position(file, line)
         self.number = "".join(records[0][11:22].split()).upper()
+        self.date = records[0][22:33].strip().zfill(8)
+        """Of its last change, as YYYYMMDD. Old copies leave out the century, which sorts first."""
         same_entry = first is not None and first.number[:-3] == self.number[:-3]
         self._first = first if same_entry else None
         self._line, self._records = line, records

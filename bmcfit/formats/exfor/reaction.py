@@ -57,6 +57,8 @@ class MeasuredQuantity(NamedTuple):
     """The code of the spectrum of an average, such as MXW."""
     raw: bool = False
     """Whether a sample's data may lack some correction, such as that for the background."""
+    derived: bool = False
+    """Whether it was worked out from other measured quantities, such as resonance parameters."""
 
     def __str__(self) -> str:
         terms = " over ".join(
@@ -65,6 +67,15 @@ class MeasuredQuantity(NamedTuple):
         )
         plural, raw = "s" if len(self.terms) > 1 else "", "raw " if self.raw else ""
         return f"{terms}, {raw}{_IN_WORDS[self.kind]}{plural}" if self.kind in _IN_WORDS else terms
+
+
+def read_target(code: str) -> str:
+    """That of the code's first reaction, as in `Term`. Empty unless neutrons are incident."""
+    match = _CODE.match(code.lstrip("("))
+    if match is None:
+        return ""
+    symbol, mass, state = match.groups("")[:3]
+    return f"{symbol.capitalize()}-{mass}{state[1:].lower().replace('g', '')}"
 
 
 def read_quantity(code: str) -> MeasuredQuantity | None:
@@ -85,14 +96,15 @@ def _ratio(above: MeasuredQuantity, below: MeasuredQuantity) -> MeasuredQuantity
     ):
         return None
     kind = above.kind if above.spectrum else "ratio"
-    return MeasuredQuantity(kind, terms, above.evaluated or below.evaluated, above.spectrum)
+    evaluated, derived = above.evaluated or below.evaluated, above.derived or below.derived
+    return MeasuredQuantity(kind, terms, evaluated, above.spectrum, derived=derived)
 
 
 def _single(code: str) -> MeasuredQuantity | None:
     match = _CODE.fullmatch(code)
     if match is None or match[4] not in _PROCESSES:
         return None
-    symbol, mass, state, process, rest = match.groups("")
+    process, rest = match[4], match[5]
     # The subfields SF4 to SF9, of which the last ones may be left off.
     product, branch, parameter, particle, modifiers, origin = [*rest.split(","), *[""] * 5][:6]
     # A product in one state, or one fission fragment, is a part of the reaction only.
@@ -102,7 +114,7 @@ def _single(code: str) -> MeasuredQuantity | None:
     if partial or particle or (branch and not by_level):
         return None
     weights = set(modifiers.split("/")) - {"", "AV"}
-    target = f"{symbol.capitalize()}-{mass}{state[1:].lower().replace('g', '')}"
+    target = read_target(code)
     terms: tuple[Term, ...] = (Term(target, _PROCESSES[process], by_level),)
     evaluated = not {"EVAL", "RECOM", "CALC"}.isdisjoint(origin.split("/"))
     # TMP, in either place, says that the sample was not at room temperature.
@@ -114,7 +126,8 @@ def _single(code: str) -> MeasuredQuantity | None:
     elif parameter != "SIG":
         return None
     if not weights:
-        return MeasuredQuantity("ratio" if len(terms) > 1 else "cross_section", terms, evaluated)
+        kind = "ratio" if len(terms) > 1 else "cross_section"
+        return MeasuredQuantity(kind, terms, evaluated, derived="DERIV" in origin.split("/"))
     spectrum = "/".join(weights)
     kind = _SPECTRA.get(spectrum)
     return MeasuredQuantity(kind, terms, evaluated, spectrum) if kind else None

@@ -18,7 +18,7 @@ from bmcfit.formats.dataset import (
     sounds_statistical,
 )
 from bmcfit.formats.exfor.entry import Code, Field, Subentry, fortran_number
-from bmcfit.formats.exfor.reaction import read_quantity
+from bmcfit.formats.exfor.reaction import read_quantity, read_target
 from bmcfit.formats.exfor.resolution import RESOLUTIONS, full_width
 from bmcfit.formats.tables.headings import column_key
 from bmcfit.formats.units import dimension, kelvin_at_zero, scale
@@ -42,6 +42,7 @@ class ExforSet:
         self.subentry = subentry
         self.pointer = reaction.pointer
         self.reaction = f"({reaction.code})"
+        self.target = read_target(reaction.code)
         self.quantity = read_quantity(reaction.code)
         self.position = subentry.position._replace(line=reaction.line)
         self.label = subentry.number + (f" pointer {self.pointer}" if self.pointer else "")

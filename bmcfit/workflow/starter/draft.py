@@ -1,110 +1,82 @@
-"""Putting a first deck together, with the deck's own reader as the judge of each addition."""
+"""Making a first deck valid, with the deck's own reader as the judge."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 
 from bmcfit.deck import document
 from bmcfit.deck.node import Origin
 from bmcfit.errors import InputError
-from bmcfit.experiments.design import Design
-from bmcfit.workflow.starter import measurements
-from bmcfit.workflow.starter.layout import TERMS, Starter
-from bmcfit.workflow.starter.measurements import Candidate
-from bmcfit.workflow.study import read_study
+from bmcfit.workflow.starter.layout import TERMS, Layout
+from bmcfit.workflow.starter.measurements import Section
+from bmcfit.workflow.starter.search import Entries
+from bmcfit.workflow.study import Study, read_study
 
 _INVALID = "the deck would not be valid: "
 
 
-def draft(
-    starter: Starter,
-    files: Sequence[Sequence[Candidate]],
-    contents: Mapping[str, bytes],
-    subentries: Sequence[str],
-    uncertainties: Mapping[str, Sequence[str]],
-) -> tuple[str, list[str]]:
-    """A valid deck, and what to tell its user. `contents` has the files by the deck's names."""
-    chosen, notes = measurements.choose(files, subentries, starter)
-    keys = measurements.assign(chosen, uncertainties)
-    measurements.refuse_unclear(chosen, keys, starter)
-    sections = [
-        list(measurements.lines(each, own, starter)) for each, own in zip(chosen, keys, strict=True)
-    ]
-    guesses = [list(measurements.guesses(each, starter)) for each in chosen]
-    for lines, guessed in zip(sections, guesses, strict=True):
-        lines += [measurements.assumed(line, what) for line, what, _ in guessed]
-    design = _read_with_terms(starter, sections, contents)
-    for each, own, lines, guessed in zip(chosen, keys, sections, guesses, strict=True):
-        notes.append(f"Added {measurements.summary(each, starter)}")
-        notes += _add_systematic(each, own, lines, starter, contents)
-        notes += [f"  {line} (a guess, {why})" for line, _, why in guessed]
-    notes += [f"Warning: the deck has no {key}, as {why}" for key, why in starter.left_out.items()]
-    notes.append(starter.target.comparison(design.model))
-    return starter.deck(sections), notes + [
-        f"Warning: {guess}" for guess in starter.target.guesses()
-    ]
+class Draft:
+    """A layout, the files that it reads, and the subentries that the user `named`."""
 
+    def __init__(self, layout: Layout, entries: Entries, named: Collection[str]) -> None:
+        self.layout, self._entries, self._named = layout, entries, named
 
-def _add_systematic(
-    candidate: Candidate,
-    keys: Mapping[str, str],
-    lines: list[str],
-    starter: Starter,
-    contents: Mapping[str, bytes],
-) -> list[str]:
-    """Extend `lines` by the first assumption that counts nothing twice, and say which."""
-    options = f"--normalization {candidate.label}=PERCENT"
-    notes = []
-    for assumption in measurements.systematics(candidate, keys, starter):
-        line = measurements.assumed(assumption.line, assumption.reason)
-        try:
-            _read(starter, [[*lines, line]], contents)
-        except InputError as error:
-            notes = [f"Warning: {candidate.label} has no correlated uncertainty, as {error.cause}"]
-            continue
-        lines.append(line)
-        advice = "" if assumption.from_file else f"; give your own with {options}"
-        return [f"  {assumption.line} ({assumption.reason}{advice})"]
-    return notes
+    def was_found(self, section: Section) -> bool:
+        """Whether a search took the set, of which the user said nothing."""
+        return section.candidate.file not in self._entries.named_files and not self._is_named(
+            section
+        )
 
+    def _is_named(self, section: Section) -> bool:
+        return bool(section.keys) or any(map(section.candidate.is_called, self._named))
 
-def _read_with_terms(
-    starter: Starter, sections: Sequence[Sequence[str]], contents: Mapping[str, bytes]
-) -> Design:
-    """With all the TERMS, or else with each one that leaves the deck valid."""
-    with suppress(InputError):
-        return _read_with_enough_waves(starter, sections, contents)
-    starter.left_out = dict.fromkeys(TERMS, "")
-    design = _read_with_enough_waves(starter, sections, contents)
-    for key in TERMS:
-        del starter.left_out[key]
-        try:
-            design = _read_with_enough_waves(starter, sections, contents)
-        except InputError as error:
-            starter.left_out[key] = " ".join(error.cause.removeprefix(_INVALID).split())
-    return design
+    def study(self) -> Study:
+        """With all the TERMS, or else with each one that leaves the deck valid."""
+        without = self.layout.without
+        with suppress(InputError):
+            return self._mended()
+        without |= dict.fromkeys(TERMS, "")
+        study = self._mended()
+        for key in TERMS:
+            del without[key]
+            try:
+                study = self._mended()
+            except InputError as error:
+                without[key] = " ".join(error.cause.removeprefix(_INVALID).split())
+        return study
 
+    def _mended(self) -> Study:
+        """Add the waves that the reader asks for, and leave out the sets that it refuses."""
+        while True:
+            text = self.layout.text()
+            try:
+                return read_study(document.parse(text, "", Origin(stored=self._entries.contents)))
+            except InputError as error:
+                if not (self._add_wave(error) or self._leave_out(error, text)):
+                    # Lines of a deck that was never written would help nobody.
+                    raise InputError(_INVALID + error.cause) from None
 
-def _read_with_enough_waves(
-    starter: Starter, sections: Sequence[Sequence[str]], contents: Mapping[str, bytes]
-) -> Design:
-    """A wave that is nothing to the total may be too much of a weak reaction to leave out."""
-    nucleus = starter.target.nucleus
-    while True:
-        try:
-            return _read(starter, sections, contents)
-        except InputError:
-            if not starter.target.add_wave():
-                starter.target.nucleus = nucleus
-                raise
+    def _add_wave(self, error: InputError) -> bool:
+        """A wave that is nothing to the total may be too much of a weak reaction to leave out."""
+        nuclides = (each for name, each in self.layout.nuclides.items() if name in error.cause)
+        return "raise max_l" in error.cause and any(each.add_wave() for each in nuclides)
 
+    def _leave_out(self, error: InputError, text: str) -> bool:
+        culprit = next((s for s in self.layout.sections if self._is_in(error, s, text)), None)
+        if culprit is None or self._is_named(culprit):
+            return False
+        self.layout.sections.remove(culprit)
+        cause = error.cause.removeprefix(f"experiments.{culprit.candidate.name}")
+        cause = cause.partition(": ")[2] if cause != error.cause else cause
+        self.layout.left_out[culprit.candidate.label] = f"is refused by a deck: {cause}"
+        return True
 
-def _read(
-    starter: Starter, sections: Iterable[Sequence[str]], contents: Mapping[str, bytes]
-) -> Design:
-    try:
-        return read_study(
-            document.parse(starter.deck(sections), "", Origin(stored=contents))
-        ).design
-    except InputError as error:
-        # Lines of a deck that was never written would help nobody.
-        raise InputError(_INVALID + error.cause) from None
+    def _is_in(self, error: InputError, section: Section, text: str) -> bool:
+        """Whether the error is in the experiment's lines of the deck, or in its rows of data."""
+        if error.position is None or error.position.line is None:
+            return False
+        file, line = error.position.file, error.position.line
+        candidate = section.candidate
+        if file:
+            return file == f":{candidate.file}" and line in candidate.points(section.span).lines
+        first = text.count("\n", 0, text.index(f"\n  {candidate.name}:\n")) + 2
+        return 0 <= line - first < len(list(section.lines(len(self.layout.nuclides) > 1))) - 1

@@ -1,8 +1,11 @@
-"""The text of a first deck, from its nuclide and its experiments."""
+"""The text of a first deck, from its nuclides and its experiments."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
 
 from bmcfit.workflow.starter.evaluation import StartingNuclide
+from bmcfit.workflow.starter.measurements import Section
+from bmcfit.workflow.starter.selection import needs
 from bmcfit.workflow.starter.text import MARK, commented, in_kev
 
 TERMS = {
@@ -11,47 +14,119 @@ TERMS = {
     "unrecognized": ("auto", "learn the errors that the authors did not state"),
 }
 """The keys for what a deck does not state, each with its value and its reason."""
+_WIDTH = 100
 
 
-class Starter:
-    def __init__(self, target: StartingNuclide, source: str) -> None:
-        self.target, self._source, self.span = target, source, target.span
-        self.left_out: dict[str, str] = {}
+class Layout:
+    """A deck in the making. The first of `nuclides` is its target."""
+
+    def __init__(
+        self,
+        nuclides: Mapping[str, StartingNuclide],
+        sections: Iterable[Section],
+        left_out: Mapping[str, str],
+    ) -> None:
+        self._nuclides, self.sections = nuclides, list(sections)
+        self.target = next(iter(nuclides.values()))
+        self.left_out = dict(left_out)
+        """Why each of the other data sets is not in the deck, by its label."""
+        self.refuted: list[tuple[Section, str]] = []
+        """Experiments that stand as comments, and why."""
+        self.without: dict[str, str] = {}
         """Those of the TERMS that the deck cannot have, and why."""
 
     @property
-    def energy_range(self) -> str:
-        return f"[{in_kev(self.span.low)}, {in_kev(self.span.high)}]"
+    def nuclides(self) -> dict[str, StartingNuclide]:
+        """The target, and those that an experiment needs."""
+        sections = (*self.sections, *(section for section, _ in self.refuted))
+        needed = {name for each in sections for name in needs(each.candidate)}
+        return {n: each for n, each in self._nuclides.items() if n in needed or each is self.target}
 
-    def deck(self, experiments: Iterable[Sequence[str]]) -> str:
-        """The whole deck, given the lines of each experiment."""
-        lines = [line for experiment in experiments for line in experiment]
-        heading = "experiments:" if lines else "experiments: {}"
-        measured = [self._term("unrecognized"), heading, *lines]
-        model = ["model:", "  type: urr", *(f"  {line}" for line in self.target.model_lines(""))]
-        model += [self._term(key, "  ") for key in ("resonance_scatter", "defect")]
-        parameters = ["parameters:", *(f"  {line}" for line in self.target.parameter_lines(""))]
-        parts = self._preamble(), model, parameters, measured
-        return "\n\n".join("\n".join(part) for part in (*parts, self._predictions())) + "\n"
+    def text(self) -> str:
+        parts = (
+            self._preamble(),
+            self._model(),
+            self._parameters(),
+            self._solver(),
+            self._predictions(),
+            self._experiments(),
+            self._left_out(),
+        )
+        return "\n\n".join(text for part in parts if (text := "\n".join(part))) + "\n"
+
+    def _prefix(self, name: str) -> str:
+        return f"{name}." if len(self.nuclides) > 1 else ""
 
     def _term(self, key: str, indent: str = "") -> str:
-        if key in self.left_out:
-            return f"{indent}# No {key}, as {self.left_out[key]}"
+        if key in self.without:
+            return f"{indent}# No {key}, as {self.without[key]}"
         value, reason = TERMS[key]
         return commented(f"{indent}{key}: {value}", reason)
 
     def _preamble(self) -> Iterator[str]:
-        low, high = self.span
-        yield f"# Written by `bmcfit init` from {self._source}."
-        yield f"# {MARK} marks what the tape does not give: check it. The prior widths are wide"
-        yield "# defaults, and not the evaluation's covariance, which has seen the older data."
+        low, high = self.target.span
+        yield f"# Written by `bmcfit init`. {MARK} marks what no source gives: check it."
         yield f"title: {self.target.nucleus.name} from {in_kev(low)} to {in_kev(high)}"
 
+    def _model(self) -> Iterator[str]:
+        yield from ("model:", "  type: urr")
+        yield from (self._term(key, "  ") for key in ("resonance_scatter", "defect"))
+        if len(self.nuclides) == 1:
+            yield from _indented(self.target.model_lines(""))
+            return
+        yield commented("  nuclides:", "the first is the target, and its data need the others")
+        for name, nuclide in self.nuclides.items():
+            yield f"    {name}:"
+            yield from _indented(nuclide.model_lines(self._prefix(name)), 6)
+
+    def _parameters(self) -> Iterator[str]:
+        yield "parameters:"
+        for name, nuclide in self.nuclides.items():
+            yield from _indented(nuclide.parameter_lines(self._prefix(name)))
+
+    def _solver(self) -> Iterator[str]:
+        yield "solver:"
+        yield commented("  method: bmc", "exact; `--method gls` is a quick look")
+        if len({each.candidate.entry for each in self.sections}) > 1:
+            why = "so that each set weighs by its whole uncertainty, and not by its statistics"
+            yield commented("  nuisance: fit", why)
+        else:
+            why = "with no second measurement, nothing should revise the systematics"
+            yield commented("  nuisance: marginalize", why)
+
     def _predictions(self) -> Iterator[str]:
-        low, high = self.span
+        low, high = self.target.span
         rounds = (digit * 10.0**power for power in range(8) for digit in (1, 2, 5))
         energies = [low, *(energy for energy in rounds if low < energy < high), high]
-        reactions = [r for r in ("total", "capture", "fission") if r in self.target.reactions]
+        prefix = self._prefix(self.target.nucleus.name)
+        names = [r for r in ("total", "capture", "fission") if r in self.target.reactions]
         yield "predict:"
         yield f"  energies: [{', '.join(map(in_kev, energies))}]"
-        yield f"  reactions: [{', '.join(reactions)}]"
+        yield f"  reactions: [{', '.join(prefix + name for name in names)}]"
+
+    def _experiments(self) -> Iterator[str]:
+        has_nuclides = len(self.nuclides) > 1
+        yield self._term("unrecognized")
+        yield "experiments:" if self.sections else "experiments: {}"
+        for section in self.sections:
+            yield from _indented(section.lines(has_nuclides))
+        for section, why in self.refuted:
+            yield from _indented(_remark(f"Set aside, as it {why}:"))
+            yield from _indented(f"# {line}" for line in section.lines(has_nuclides))
+
+    def _left_out(self) -> Iterator[str]:
+        if self.left_out:
+            yield "# Left out:"
+        for label, reason in self.left_out.items():
+            yield from _remark(f"{label} {reason}")
+
+
+def _indented(lines: Iterable[str], depth: int = 2) -> Iterator[str]:
+    return (" " * depth + line for line in lines)
+
+
+def _remark(text: str) -> list[str]:
+    """Any text as comments."""
+    return textwrap.wrap(
+        " ".join(text.split()), _WIDTH, initial_indent="# ", subsequent_indent="#   "
+    )

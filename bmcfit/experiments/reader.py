@@ -8,7 +8,7 @@ from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.deck.variables import Variables
 from bmcfit.experiments import effects
-from bmcfit.experiments.data.reader import related_experiments
+from bmcfit.experiments.data.reader import exfor_entry, related_experiments
 from bmcfit.experiments.design import Design, Request
 from bmcfit.experiments.discrepancy.keys import Unrecognized, read_unrecognized
 from bmcfit.experiments.effects import Background, Normalization
@@ -41,7 +41,7 @@ def read_experiments(
     entries = node.entries()
     if len(entries) > MAX_EXPERIMENTS:
         raise node.key_error(f"past the limit of {MAX_EXPERIMENTS:,} experiments")
-    experiments, needs, points = [], [], 0
+    experiments, needs, points, origins = [], [], 0, {}
     related = related_experiments(entries, sources)
     standards: list[Use] = []
     for name, child in entries.items():
@@ -56,24 +56,32 @@ def read_experiments(
             raise child.key_error(f"past the limit of {MAX_POINTS:,} points in all experiments")
         experiments.append(experiment)
         needs.append(need)
+        origins[name] = exfor_entry(child, sources)
     if standards:
         from bmcfit.experiments.observables.standard import share_uncertainties
 
         share_uncertainties(standards, variables)
-    experiments = _as_parts(experiments, related)
+    experiments = _as_parts(experiments, related, origins)
     return tuple(_noting_unshared(each, experiments, related) for each in experiments), needs
 
 
-def _as_parts(experiments: list[Experiment], related: Mapping[str, str]) -> list[Experiment]:
-    """Each with the first of those that it is tied to, by its data or by a normalisation."""
+def _as_parts(
+    experiments: list[Experiment], related: Mapping[str, str], origins: Mapping[str, str | None]
+) -> list[Experiment]:
+    """Each with the first of those that it is tied to.
+
+    Their data may tie them, or a normalisation, or one observable and EXFOR entry in `origins`.
+    """
     first = {each.name: related.get(each.name, each.name) for each in experiments}
-    users: dict[str, str] = {}
+    users: dict[object, str] = {}
     for each in experiments:
-        for effect in each.effects:
-            if isinstance(effect, Normalization) and isinstance(effect.value, str):
-                old, new = first[each.name], first[users.setdefault(effect.value, each.name)]
-                if old != new:
-                    first = {name: new if own == old else own for name, own in first.items()}
+        factors = (effect.value for effect in each.effects if isinstance(effect, Normalization))
+        ties: list[object] = [factor for factor in factors if isinstance(factor, str)]
+        ties += [(origins[each.name], each.observable.label)] if origins[each.name] else []
+        for tie in ties:
+            old, new = first[each.name], first[users.setdefault(tie, each.name)]
+            if old != new:
+                first = {name: new if own == old else own for name, own in first.items()}
     return [each._replace(part_of=first[each.name]) for each in experiments]
 
 

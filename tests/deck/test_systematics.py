@@ -1,7 +1,6 @@
 """The systematic uncertainties that a file states are used or named, and advice on them works."""
 
 import re
-import shlex
 
 import numpy as np
 import pytest
@@ -343,18 +342,14 @@ def test_the_lines_offered_for_real_entries_work(reference_data, arguments, keys
     assert predicted.std[0] / predicted.mean[0] > least
 
 
-@pytest.mark.parametrize("given", [[], ["--uncertainty", "99999002=ERR-T"]])
-def test_every_option_that_init_offers_works(tmp_path, given):
+def test_init_tells_the_parts_of_a_total_apart(tmp_path):
     write_template(tmp_path / "tape")
     rows = [[energy, 13.0, 6.0, 3.0, 4.0] for energy in (30.0, 50.0, 70.0)]
     data = (["EN", "DATA", "ERR-T", "ERR-1", "ERR-2"], ["KEV", "B", *["PER-CENT"] * 3], rows)
     content = entry(subentry(2, ["REACTION   (92-U-238(N,TOT),,SIG)", *PARTS], data))
     (tmp_path / "f.x4").write_text(content)
     start = ["init", "--endf", tmp_path / "tape", "--exfor", tmp_path / "f.x4"]
-    ways = re.findall("(?m)^  (--.*)", command(*start, *given, status=2).output)
-    found = []
-    for number, way in enumerate(ways):
-        command(*start, *shlex.split(way), "-o", tmp_path / f"{number}.yaml")
-        found.append(systematic(open_study(tmp_path / f"{number}.yaml")))
-    assert len(found) >= 2
-    assert found[0] == pytest.approx(0.05)
+    refusal = command(*start, "--uncertainty", "99999002=ERR-T", status=2)
+    assert "leave out its --uncertainty" in refusal.stderr
+    command(*start, "-o", tmp_path / "deck.yaml")
+    assert systematic(open_study(tmp_path / "deck.yaml")) == pytest.approx(0.05)

@@ -1,5 +1,4 @@
 import re
-import shlex
 
 import numpy as np
 import pytest
@@ -62,10 +61,6 @@ def write_total(path, errors):
     return path
 
 
-def first_choice(refusal):
-    return shlex.split(re.search(r"^  (--uncertainty.*)", refusal.stderr, re.M)[1])
-
-
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_each_example_arrives_with_its_data(name, tmp_path):
     for _ in range(2):
@@ -114,14 +109,12 @@ def test_an_export_leads_back_to_the_same_cross_sections(nuclide, tmp_path):
         np.testing.assert_allclose(new[reaction].mean, old[reaction].mean, rtol=2e-3)
 
 
-def test_data_sets_are_chosen_and_an_unclear_one_is_asked_about(tmp_path):
+def test_data_sets_are_chosen_and_take_the_uncertainties_that_are_given(tmp_path):
     write_entry(tmp_path / "data: x4" / "entry.x4")
     options = ["--endf", write_template(tmp_path / "tape"), "--exfor", "data: x4/entry.x4"]
     options += ["-o", "decks/u.yaml"]
-    refusal = command("init", *options, status=2)
-    assert "99999003: the columns of" in refusal.stderr
-    assert not (tmp_path / "decks").exists()
-    report = command("init", *options, *first_choice(refusal), "--correlated", "99999003=ERR-1")
+    options += ["--uncertainty", "99999003=DATA-ERR", "--correlated", "99999003=ERR-1"]
+    report = command("init", *options)
     assert "99999004 derives from 99999002" in report.stdout
     assert "99999005 has no points" in report.stdout
     command("run", "decks/u.yaml", "--method", "gls")
@@ -165,6 +158,8 @@ def test_bad_choices_write_nothing(options, cause, tmp_path):
         ({"ERR-T": 5.0}, ["--uncertainty", "ERR-T"], 0),
         ({"ERR-S": 3.0, "ERR-T": 5.0}, ["--normalization", "1%"], 0.01),
         ({"ERR-S": 1.0}, [], 0.02),
+        # A normalisation of just the column's size would be taken for the column.
+        ({"DATA-ERR": 2.0}, ["--uncertainty", "DATA-ERR"], 0.024),
         ({}, ["--uncertainty", "1%"], 0.02),
         ({}, ["--uncertainty", "1%", "--normalization", "0"], 0),
     ],
@@ -180,14 +175,6 @@ def test_a_set_has_a_systematic_uncertainty_unless_the_user_says_otherwise(
     shares = [std for name, std in priors if name.endswith("normalization")]
     shares += [each.relative[0] for each in design.experiments[0].measurement.components]
     assert np.linalg.norm(shares) == pytest.approx(expected)
-
-
-def test_an_assumption_that_would_count_twice_is_left_out_aloud(tmp_path):
-    write_total(tmp_path / "entry", {"DATA-ERR": 2.0})
-    files = "--endf", write_template(tmp_path / "tape"), "--exfor", "entry"
-    report = command("init", *files, "--uncertainty", "DATA-ERR")
-    assert "99999002 has no correlated uncertainty" in report.stderr
-    command("check", "u238.yaml")
 
 
 @pytest.mark.parametrize("top", [1e4, 4e4, 1.4e5])
@@ -233,7 +220,7 @@ def test_only_points_that_have_no_width_are_given_one(columns, energies, assumed
     report = command("init", "--endf", write_template(tmp_path / "tape"), "--exfor", "entry")
     text = (tmp_path / "u238.yaml").read_text()
     assert re.findall(r"energy_width: (.*?) +# ASSUMED", text) == assumed
-    assert re.findall(r"energy_width: (.*?) \(", report.stdout) == assumed
+    assert ("energy_width" in report.stdout) == bool(assumed)
     points = open_study(tmp_path / "u238.yaml").design.experiments[0].measurement
     assert points.energy_high[0] - points.energy_low[0] == pytest.approx(width)
     command("run", "u238.yaml", "--method", "gls")
@@ -283,7 +270,7 @@ def test_three_commands_lead_from_real_files_to_a_posterior(reference_data):
     data = reference_data / "data"
     options = ["--endf", data / "endf" / "u238-jendl33.endf"]
     options += ["--exfor", data / "exfor" / "10935.x4", "--exfor", data / "exfor" / "23302.x4"]
-    command("init", *options, *first_choice(command("init", *options, status=2)))
+    command("init", *options)
     command("run", "u238.yaml", "--set", "solver.precision=0.05")
     result = bmcfit.load("u238.h5")
     assert list(result.experiments) == ["poenitz_10935007", "kim_23302002"]

@@ -125,6 +125,15 @@ def related_experiments(experiments: Mapping[str, Node], sources: Sources) -> di
     return related | group_related(from_exfor, sources)
 
 
+def exfor_entry(experiment: Node, sources: Sources) -> str | None:
+    """The number of the entry, if the data are from EXFOR."""
+    if not _is_exfor(experiment):
+        return None
+    from bmcfit.experiments.data.exfor import select_set
+
+    return select_set(experiment["data"], sources).subentry.number[:-3]
+
+
 def natural_target(experiment: Node, sources: Sources, is_denominator: bool) -> str | None:
     """The element's symbol, if the data are an EXFOR set on a natural target."""
     if not _is_exfor(experiment):

@@ -12,7 +12,7 @@ from bmcfit.models.urr.endf_mapping import nuclide_of
 from bmcfit.workflow.starter import measurements
 from bmcfit.workflow.starter.draft import Draft
 from bmcfit.workflow.starter.evaluation import StartingNuclide, choose_material
-from bmcfit.workflow.starter.layout import Layout
+from bmcfit.workflow.starter.layout import DeckLayout
 from bmcfit.workflow.starter.search import Entries
 from bmcfit.workflow.starter.selection import STANDARDS, select
 from bmcfit.workflow.starter.trial import set_aside
@@ -52,7 +52,7 @@ class Starter:
         entries = Entries(options.exfor, [self.target.nucleus.name, *STANDARDS], folder)
         found = select(entries, options.subentries, self.target, self._other)
         sections = measurements.sections(found.sets, options.uncertainties, span)
-        layout = Layout(found.nuclides, sections, found.left_out)
+        layout = DeckLayout(found.nuclides, sections, found.left_out)
         draft = Draft(layout, entries, options.subentries)
         study = draft.study()
         warnings = [*entries.warnings, *_guesses(layout)]
@@ -76,7 +76,7 @@ class Starter:
         return StartingNuclide(name, self.target.span, self._material(name), self._options.ripl)
 
 
-def _guesses(layout: Layout) -> Iterator[str]:
+def _guesses(layout: DeckLayout) -> Iterator[str]:
     for name, nuclide in layout.nuclides.items():
         about = "" if nuclide is layout.target else f"for {name}, "
         yield from (about + guess for guess in nuclide.guesses())

@@ -20,12 +20,7 @@ def dependent(
     sets: Sequence[Candidate], named: Collection[str], known: Mapping[str, Subentry], span: Span
 ) -> dict[str, str]:
     """The reason for each set that is to be left out, by label. None of the `named` is."""
-    reasons = {}
-    labels = {each.data.subentry.number: each.label for each in reversed(sets)}
-    for each in sets:
-        sources = ancestors(each.data, known) - {each.data.subentry.number}
-        if (parents := sorted(sources & labels.keys())) and each.label not in named:
-            reasons[each.label] = f"derives from {labels[parents[0]]}"
+    reasons = _derived(sets, named, known)
     kept: dict[str, list[Candidate]] = {}
     independent = (each for each in sets if each.label not in reasons)
     for each in sorted(
@@ -33,10 +28,33 @@ def dependent(
     ):
         others = kept.setdefault(each.entry, [])
         if each.label not in named and (doubt := _doubt(each, others, span)):
-            reasons[each.label] = f"{doubt}: to take it, name its file's sets with --subentry"
+            reasons[each.label] = (
+                f"{doubt}: to take it, name its file's sets, as in --subentry {each.label}"
+            )
         else:
             others.append(each)
     return reasons
+
+
+def _derived(
+    sets: Sequence[Candidate], named: Collection[str], known: Mapping[str, Subentry]
+) -> dict[str, str]:
+    """A set gives way to those that it derives from, unless only it states an uncertainty."""
+    reasons: dict[str, str] = {}
+    for each in (each for each in sets if each.label not in named):
+        sources = ancestors(each.data, known) - {each.data.subentry.number}
+        parents = [other for other in sets if other.data.subentry.number in sources]
+        are_runs = all(p.quantity == each.quantity and p.label not in named for p in parents)
+        if are_runs and _has_errors(each) and not any(map(_has_errors, parents)):
+            why = f"states no uncertainty, unlike {each.label}, which derives from it"
+            reasons |= {parent.label: why for parent in parents}
+        elif parents:
+            reasons[each.label] = f"derives from {parents[0].label}"
+    return reasons
+
+
+def _has_errors(candidate: Candidate) -> bool:
+    return bool(candidate.data.dataset.uncertainties)
 
 
 def _doubt(candidate: Candidate, others: Sequence[Candidate], span: Span) -> str:

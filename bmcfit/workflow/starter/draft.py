@@ -6,8 +6,8 @@ from contextlib import suppress
 from bmcfit.deck import document
 from bmcfit.deck.node import Origin
 from bmcfit.errors import InputError
-from bmcfit.workflow.starter.layout import TERMS, Layout
-from bmcfit.workflow.starter.measurements import Section
+from bmcfit.workflow.starter.layout import TERMS, DeckLayout
+from bmcfit.workflow.starter.measurements import ExperimentLines
 from bmcfit.workflow.starter.search import Entries
 from bmcfit.workflow.study import Study, read_study
 
@@ -17,16 +17,16 @@ _INVALID = "the deck would not be valid: "
 class Draft:
     """A layout, the files that it reads, and the subentries that the user `named`."""
 
-    def __init__(self, layout: Layout, entries: Entries, named: Collection[str]) -> None:
+    def __init__(self, layout: DeckLayout, entries: Entries, named: Collection[str]) -> None:
         self.layout, self._entries, self._named = layout, entries, named
 
-    def was_found(self, section: Section) -> bool:
+    def was_found(self, section: ExperimentLines) -> bool:
         """Whether a search took the set, of which the user said nothing."""
         return section.candidate.file not in self._entries.named_files and not self._is_named(
             section
         )
 
-    def _is_named(self, section: Section) -> bool:
+    def _is_named(self, section: ExperimentLines) -> bool:
         return bool(section.keys) or any(map(section.candidate.is_called, self._named))
 
     def study(self) -> Study:
@@ -70,7 +70,7 @@ class Draft:
         self.layout.left_out[culprit.candidate.label] = f"is refused by a deck: {cause}"
         return True
 
-    def _is_in(self, error: InputError, section: Section, text: str) -> bool:
+    def _is_in(self, error: InputError, section: ExperimentLines, text: str) -> bool:
         """Whether the error is in the experiment's lines of the deck, or in its rows of data."""
         if error.position is None or error.position.line is None:
             return False

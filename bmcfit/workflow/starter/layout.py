@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
 from bmcfit.workflow.starter.evaluation import StartingNuclide
-from bmcfit.workflow.starter.measurements import Section
+from bmcfit.workflow.starter.measurements import ExperimentLines
 from bmcfit.workflow.starter.selection import needs
 from bmcfit.workflow.starter.text import MARK, commented, in_kev
 
@@ -17,20 +17,20 @@ TERMS = {
 _WIDTH = 100
 
 
-class Layout:
+class DeckLayout:
     """A deck in the making. The first of `nuclides` is its target."""
 
     def __init__(
         self,
         nuclides: Mapping[str, StartingNuclide],
-        sections: Iterable[Section],
+        sections: Iterable[ExperimentLines],
         left_out: Mapping[str, str],
     ) -> None:
         self._nuclides, self.sections = nuclides, list(sections)
         self.target = next(iter(nuclides.values()))
         self.left_out = dict(left_out)
         """Why each of the other data sets is not in the deck, by its label."""
-        self.refuted: list[tuple[Section, str]] = []
+        self.refuted: list[tuple[ExperimentLines, str]] = []
         """Experiments that stand as comments, and why."""
         self.without: dict[str, str] = {}
         """Those of the TERMS that the deck cannot have, and why."""

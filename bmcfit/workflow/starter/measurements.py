@@ -13,13 +13,13 @@ from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.exfor.reaction import Term
 from bmcfit.workflow.starter.candidates import THICK, Candidate
 from bmcfit.workflow.starter.text import MARK, commented, in_kev, quoted
-from bmcfit.workflow.starter.uncertainties import Assumption, cautious_reading
+from bmcfit.workflow.starter.uncertainties import Assumption, cautious_reading, few_gaps
 
 _MOST_UNBINNED, _BINS_PER_DECADE = 300, 12
 """A set with more energies than that is taken to be raw channels."""
 
 
-class Section(NamedTuple):
+class ExperimentLines(NamedTuple):
     """One experiment."""
 
     candidate: Candidate
@@ -65,15 +65,24 @@ class Section(NamedTuple):
 
 def sections(
     chosen: Sequence[Candidate], options: Mapping[str, Sequence[str]], span: Span
-) -> list[Section]:
+) -> list[ExperimentLines]:
     """`options` has texts such as `23302002=ERR-S`, by the key that they give."""
-    written = []
-    for each, keys in zip(chosen, _assign(chosen, options), strict=True):
-        points, quantity = each.points(span), each.quantity
-        needs_flux = quantity.kind not in THICK and quantity.terms[0].reaction != "total"
-        reading = cautious_reading(points, needs_flux, keys)
-        written.append(Section(each, span, keys, [*reading, *_guesses(points, quantity.kind)]))
-    return written
+    assigned = zip(chosen, _assign(chosen, options), strict=True)
+    return [
+        ExperimentLines(each, span, keys, [*_assumptions(each, span, keys)])
+        for each, keys in assigned
+    ]
+
+
+def _assumptions(candidate: Candidate, span: Span, keys: Mapping[str, str]) -> Iterator[Assumption]:
+    points, quantity = candidate.points(span), candidate.quantity
+    if "uncertainty" not in keys and (gaps := few_gaps(points)).any():
+        rows = np.flatnonzero(candidate.rows(span))[gaps] + 1
+        yield Assumption(f"exclude: [{{row: {rows.tolist()}}}]", "these state no uncertainty")
+        points = points.take(np.flatnonzero(~gaps))
+    needs_flux = quantity.kind not in THICK and quantity.terms[0].reaction != "total"
+    yield from cautious_reading(points, needs_flux, keys)
+    yield from _guesses(points, quantity.kind)
 
 
 def _sample(term: Term) -> str:

@@ -27,7 +27,7 @@ _MINOR = 0.02
 """The abundance below which a natural sample says next to nothing of an isotope."""
 
 
-class Selection(NamedTuple):
+class ChosenSets(NamedTuple):
     sets: list[Candidate]
     nuclides: dict[str, StartingNuclide]
     """Those that the sets need, with the target first."""
@@ -58,7 +58,7 @@ def select(
     named: Sequence[str],
     target: StartingNuclide,
     start: Callable[[str], StartingNuclide],
-) -> Selection:
+) -> ChosenSets:
     """Of each file, the sets that are `named`, or else all that can be used.
 
     `start` gives another nuclide's priors.
@@ -88,7 +88,7 @@ class _Selector:
                     "`bmcfit data FILE` lists a file's subentries"
                 )
 
-    def select(self) -> Selection:
+    def select(self) -> ChosenSets:
         element = self._target.partition("-")[0]
         is_natural = self._target in abundances(element)
         sets = self._usable(self._own, [self._target, *([f"{element}-0"] if is_natural else [])])
@@ -100,7 +100,7 @@ class _Selector:
         sets = self._within_limit(self._independent(sets))
         self._check_named(sets)
         nuclides = {n: each for n in names if isinstance(each := self._nuclide(n), StartingNuclide)}
-        return Selection(sets, nuclides, dict(sorted(self._left_out.items())), elsewhere)
+        return ChosenSets(sets, nuclides, dict(sorted(self._left_out.items())), elsewhere)
 
     def _usable(self, sets: Iterable[Candidate], targets: Sequence[str]) -> list[Candidate]:
         """Those on these targets that nothing of their own rules out."""
@@ -111,7 +111,7 @@ class _Selector:
             if each.file in files and not self._is_named(each):
                 continue
             is_asked = each.file in self._entries.named_files or each.file in files
-            if not (is_asked or reaches(each.data, self._span)):
+            if not ((is_asked and each.data.quantity) or reaches(each.data, self._span)):
                 self._elsewhere += 1
             elif reason := unfit(each, self._span):
                 self._left_out[each.label] = reason

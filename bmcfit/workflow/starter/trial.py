@@ -12,7 +12,7 @@ from bmcfit.experiments.discrepancy.verdict import judge, suspects
 from bmcfit.workflow.engine import solve_plainly
 from bmcfit.workflow.run import solve_reweighted
 from bmcfit.workflow.starter.draft import Draft
-from bmcfit.workflow.starter.measurements import Section
+from bmcfit.workflow.starter.measurements import ExperimentLines
 from bmcfit.workflow.study import Study, prepare
 
 _FEWEST_WITNESSES = 2
@@ -53,7 +53,7 @@ def _fit(study: Study) -> tuple[tuple[str, ...], dict[str, str]]:
     return judge(design, misfit, analysis, False).faults, suspects(design, analysis)
 
 
-def _can_be_outvoted(section: Section, draft: Draft) -> bool:
+def _can_be_outvoted(section: ExperimentLines, draft: Draft) -> bool:
     own = section.candidate
     others = (each.candidate for each in draft.layout.sections)
     witnesses = {each.entry for each in others if each.quantity.terms == own.quantity.terms}

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bmcfit.arrays import BoolArray
 from bmcfit.deck import document
 from bmcfit.errors import InputError
 from bmcfit.experiments.data.advice import correlated_line, normalization_of, parts_of_total
-from bmcfit.experiments.data.covariance import Context, read_covariance
+from bmcfit.experiments.data.covariance import Context, Covariance, read_covariance
 from bmcfit.experiments.data.stated import share_of, share_within, stated_parts
-from bmcfit.experiments.data.uncertainty import statistical_columns
+from bmcfit.experiments.data.uncertainty import UnclearError, statistical_columns
 from bmcfit.formats.dataset import SYSTEMATIC_ROLES, Dataset, Role, Uncertainty
 
 _TYPICAL_WITH_FLUX, _TYPICAL_WITHOUT = 0.05, 0.02
@@ -25,8 +26,10 @@ _COMMON_PART = math.sqrt(0.5)
 """Of an uncertainty whose parts are not known: half its least variance is taken as common."""
 _MOST_COMMON = 0.95
 """Of a total, so that a statistical part is left at every point."""
-_WIDEST_NORMALIZATION = 0.2
-"""A normal prior that is much wider would reach zero."""
+_LARGE = 0.2
+"""An uncertainty beyond this is seldom systematic, and a normal prior would reach zero."""
+_MOST_GAPS, _GAPS_SHARE = 20, 0.25
+"""So many points, if they are at most this share, are left out for lack of an uncertainty."""
 
 
 class Assumption(NamedTuple):
@@ -41,18 +44,42 @@ Reading = list[Assumption]
 def cautious_reading(points: Dataset, needs_flux: bool, keys: Mapping[str, str]) -> Reading:
     """The lines to add to the user's `keys`: the best founded reading that a deck would accept."""
     typical = _TYPICAL_WITH_FLUX if needs_flux else _TYPICAL_WITHOUT
-    readings = _readings(points, typical, keys)
-    return next((each for each in readings if _is_accepted(each, points, keys)), [])
+    for reading in _readings(points, typical, keys):
+        if _is_accepted(reading, points, keys):
+            return reading
+    try:
+        _read([], points, keys)
+    except UnclearError as error:
+        if "uncertainty" not in keys:
+            return []
+        advice = "leave out its --uncertainty, and `init` will tell the parts apart"
+        raise InputError(f"{error}: {advice}") from None
+    except InputError:
+        pass  # The whole deck is read next, and the message then names the experiment.
+    return []
+
+
+def few_gaps(points: Dataset) -> BoolArray:
+    """The few points that lack an uncertainty which all the others have, if there are such."""
+    gaps = np.zeros(len(points.value), dtype=bool)
+    for column in _stated(points):
+        lacking = ~(np.abs(column.values) > 0)
+        if lacking.sum() <= min(_MOST_GAPS, _GAPS_SHARE * len(gaps)):
+            gaps |= lacking & (column.role is not Role.UNSTATED or not column.name[-1].isdigit())
+    return gaps
 
 
 def _is_accepted(reading: Reading, points: Dataset, keys: Mapping[str, str]) -> bool:
-    lines = [*(f"{key}: {value}" for key, value in keys.items()), *(a.line for a in reading)]
     try:
-        experiment = document.parse("\n".join(lines) or "{}", "")
-        context = Context(normalization=normalization_of(experiment))
-        return not read_covariance(experiment, points, context).shortfall or bool(keys)
+        return not _read(reading, points, keys).shortfall or bool(keys)
     except InputError:
         return False
+
+
+def _read(reading: Reading, points: Dataset, keys: Mapping[str, str]) -> Covariance:
+    lines = [*(f"{key}: {value}" for key, value in keys.items()), *(a.line for a in reading)]
+    experiment = document.parse("\n".join(lines) or "{}", "")
+    return read_covariance(experiment, points, Context(normalization=normalization_of(experiment)))
 
 
 def _readings(points: Dataset, typical: float, keys: Mapping[str, str]) -> Iterator[Reading]:
@@ -111,7 +138,7 @@ def _split(points: Dataset, whole: Uncertainty, typical: float) -> Iterator[Read
     """A column that may hold both kinds, as a statistical part and a normalisation."""
     least = 1 / np.max(np.abs(points.value) / whole.values)
     inside = share_within(points, whole) if whole.role is Role.TOTAL else 0
-    common = min(max(_COMMON_PART * least, inside), _MOST_COMMON * least, _WIDEST_NORMALIZATION)
+    common = min(max(_COMMON_PART * least, inside), _MOST_COMMON * least, max(inside, _LARGE))
     line = f"uncertainty: {{total: {whole.name}, minus: {_percent(common, math.floor)}}}"
     noise = Assumption(line, "only a part of it is statistical")
     if whole.role is Role.TOTAL:
@@ -145,8 +172,9 @@ def _known(column: Uncertainty) -> Uncertainty:
 
 
 def _normalization(share: float, reason: str) -> Assumption:
-    figure = _percent(min(share, _WIDEST_NORMALIZATION), math.ceil)
-    return Assumption(f"normalization: {{value: 1, uncertainty: {figure}}}", reason)
+    prior = f"value: 1, uncertainty: {_percent(share, math.ceil)}"
+    kind = "distribution: lognormal, " if share > _LARGE else ""
+    return Assumption(f"normalization: {{{kind}{prior}}}", reason)
 
 
 def _percent(share: float, rounding: Callable[[float], int]) -> str:

@@ -45,10 +45,10 @@ def study(tmp_path):
 
 def systematic(study):
     """The relative uncertainty that is common to all points, at the first."""
-    measurement = study.design.experiments[0].measurement
-    squares = [component.relative[0] ** 2 for component in measurement.components]
+    experiment = study.design.experiments[0]
+    squares = [component.relative[0] ** 2 for component in experiment.measurement.components]
     prior = dict(zip(study.design.names, study.design.prior.std, strict=True))
-    return np.sqrt(sum(squares) + prior.get("a.normalization", 0) ** 2)
+    return np.sqrt(sum(squares) + prior.get(f"{experiment.name}.normalization", 0) ** 2)
 
 
 def analysis(*codes):

@@ -31,7 +31,8 @@ def points(number, reaction, values, errors=None, bib=(), energies=ENERGIES, uni
     columns = [np.broadcast_to(np.array(each, object), len(values)) for each in errors.values()]
     rows = list(zip(energies, np.round(values, 5).tolist(), *columns, strict=True))
     data = ["EN", "DATA", *errors], ["KEV", unit, *["PER-CENT"] * len(errors)], rows
-    return subentry(number, [f"REACTION   {reaction}", *bib], data)
+    code = [f"REACTION   {reaction[:55]}", *([f"{'':11}{reaction[55:]}"] if reaction[55:] else [])]
+    return subentry(number, [*code, *bib], data)
 
 
 def save(path, number, *subentries):
@@ -155,7 +156,7 @@ def test_runs_with_no_uncertainties_give_way_to_their_mean(tmp_path):
         ({"DATA-ERR": 2.0}, [0.01428] * 3, 0.05),
         ({"DATA-ERR": 10.0, "MONIT-ERR": 30.0}, [0.0714] * 3, 0.31),
         ({}, [0.05] * 3, 0.1),
-        ({"DATA-ERR": [12.0, None, None]}, [0.12] * 3, 0.1),
+        ({"DATA-ERR": [12.0, None, None]}, [0.12] * 3, 0.12),
     ],
 )
 def test_an_unclear_uncertainty_does_not_average_out(errors, statistical, common, tmp_path):

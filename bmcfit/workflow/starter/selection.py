@@ -5,6 +5,7 @@ own data come too, since the sample or the ratio would otherwise tell little of 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,16 +38,17 @@ class ChosenSets(NamedTuple):
     """How many more sets on the target have no energy in the range."""
 
 
-def nuclides_of(term: Term) -> list[str]:
+@cache
+def nuclides_of(term: Term) -> tuple[str, ...]:
     """What the model needs for a term. For an element, the fewest isotopes that will do."""
     if term.natural_element is None:
-        return [term.target]
+        return (term.target,)
     fractions = abundances(term.natural_element)
     needed = sorted(fractions, key=fractions.__getitem__, reverse=True)
     for name in reversed(needed.copy()):
         if not lacks_much(fractions, [each for each in needed if each != name]):
             needed.remove(name)
-    return needed
+    return tuple(needed)
 
 
 def needs(candidate: Candidate) -> list[str]:
@@ -151,7 +153,7 @@ class _Selector:
         if term.natural_element and (share := isotopes.get(self._target, 0)) < _MINOR:
             raise InputError(f"{self._target} is only {100 * share:.2g}% of its element")
         is_isotope = bool(names) and all(isotopes.get(name, 0) >= _MINOR for name in names[:1])
-        if is_denominator and not is_isotope and names != [self._target]:
+        if is_denominator and not is_isotope and names != (self._target,):
             self._check_standard(term)
         for name in names:
             if isinstance(nuclide := self._nuclide(name), InputError):

@@ -6,46 +6,77 @@ status 3. Such a set stays in the deck as a comment, for the evaluator to judge.
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from bmcfit.errors import BmcfitError
+from bmcfit.experiments.assemble import assemble
 from bmcfit.experiments.discrepancy.analysis import analyse
 from bmcfit.experiments.discrepancy.verdict import judge, suspects
 from bmcfit.workflow.engine import solve_plainly
 from bmcfit.workflow.run import solve_reweighted
+from bmcfit.workflow.starter.candidates import THICK, Candidate
 from bmcfit.workflow.starter.draft import Draft
 from bmcfit.workflow.starter.measurements import ExperimentLines
+from bmcfit.workflow.starter.selection import nuclides_of
 from bmcfit.workflow.study import Study, prepare
 
 _FEWEST_WITNESSES = 2
-"""Other entries on the same quantity, without which it is not clear who is wrong."""
+"""Other entries on the same reaction, without which it is not clear who is wrong."""
+_GROSS, _SIGNIFICANT = 3.0, 5.0
+"""A factor, and a number of statistical standard deviations. A set that far off derails a fit."""
+_ALIKE = {"elastic": "total", "scattering": "total", "absorption": "capture"}
+"""Reactions that are mostly one and the same at these energies."""
 
 
 def set_aside(draft: Draft, study: Study) -> Iterator[str]:
     """Move the refuted experiments to `draft.layout.refuted`, and warn of each."""
     layout = draft.layout
     while any(_can_be_outvoted(section, draft) for section in layout.sections):
+        faults: tuple[str, ...] = ()
         try:
-            faults, found = _fit(study)
+            found = _gross_errors(study, draft)
+            if not found:
+                faults, found = _fit(study)
         except BmcfitError as error:
             yield f"a trial fit failed, so `run` may fail too: {error.cause}"
             return
-        sections = {each.candidate.name: each for each in layout.sections}
-        refuted = [sections[name] for name in found if _can_be_outvoted(sections[name], draft)]
-        if not refuted:
+        sections, count = {s.candidate.name: s for s in layout.sections}, len(layout.sections)
+        for name, why in found.items():
+            if _can_be_outvoted(sections[name], draft):
+                layout.sections.remove(sections[name])
+                layout.refuted.append((sections[name], why))
+                yield f"{name} is set aside as a comment, since it {why}"
+        if len(layout.sections) == count:
             yield from (f"`run` will end with status 3, since {fault}" for fault in faults)
             return
-        for section in refuted:
-            if _can_be_outvoted(section, draft):
-                why = found[section.candidate.name]
-                layout.sections.remove(section)
-                layout.refuted.append((section, why))
-                yield f"{section.candidate.name} is set aside as a comment, since it {why}"
         study = draft.study()
+
+
+def _gross_errors(study: Study, draft: Draft) -> dict[str, str]:
+    """The sets whose ratio to the prior's cross sections is far from that of the median entry."""
+    problem, sections = assemble(study.design).problem, draft.layout.sections
+    values = problem.prior.mean[:, None]
+    outputs = problem.model(values[problem.model_rows])
+    ratios, errors = {}, {}
+    for each, term in zip(study.design.experiments, problem.terms, strict=True):
+        calculated = term.calculated(outputs, values).sum() or np.nan
+        ratios[each.name] = each.measurement.value.sum() / calculated
+        errors[each.name] = np.linalg.norm(each.measurement.uncertainty) / calculated
+    found = {}
+    for section in (each for each in sections if _can_be_outvoted(each, draft)):
+        name, witnesses = section.candidate.name, _witnesses(section, draft)
+        usual = np.median([ratios[name], *(ratios[each.name] for each in witnesses.values())])
+        factor = ratios[name] / usual
+        if abs(ratios[name] - usual) > _SIGNIFICANT * errors[name] and not (
+            1 / _GROSS < factor < _GROSS
+        ):
+            found[name] = f"is {factor:.3g} times what the other entries find"
+    return found
 
 
 def _fit(study: Study) -> tuple[tuple[str, ...], dict[str, str]]:
     """The verdict's faults, and what is wrong with each experiment that causes one."""
-    settings = study.settings._replace(method="gls", nuisance="fit")
-    study = study._replace(settings=settings)
+    study = study._replace(settings=study.settings._replace(method="gls", nuisance="fit"))
     solved = solve_reweighted(solve_plainly, study, prepare(study), None)
     design, misfit = solved.assembly.design, solved.solution.misfit
     analysis = analyse(solved.assembly, misfit.mean)
@@ -54,7 +85,17 @@ def _fit(study: Study) -> tuple[tuple[str, ...], dict[str, str]]:
 
 
 def _can_be_outvoted(section: ExperimentLines, draft: Draft) -> bool:
-    own = section.candidate
-    others = (each.candidate for each in draft.layout.sections)
-    witnesses = {each.entry for each in others if each.quantity.terms == own.quantity.terms}
-    return draft.was_found(section) and len(witnesses - {own.entry}) >= _FEWEST_WITNESSES
+    return draft.was_found(section) and len(_witnesses(section, draft)) >= _FEWEST_WITNESSES
+
+
+def _witnesses(section: ExperimentLines, draft: Draft) -> dict[str, Candidate]:
+    """A set of each other entry that measures the same reaction of the same nuclide."""
+    own, others = section.candidate, (each.candidate for each in draft.layout.sections)
+    return {c.entry: c for c in others if c.entry != own.entry and _about(c) & _about(own)}
+
+
+def _about(candidate: Candidate) -> set[tuple[str, str]]:
+    term = candidate.quantity.terms[0]
+    # Self-indication tells mostly of the filter's total.
+    reaction = "total" if candidate.quantity.kind in THICK else term.reaction
+    return {(name, _ALIKE.get(reaction, reaction)) for name in nuclides_of(term)}

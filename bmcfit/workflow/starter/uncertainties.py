@@ -105,7 +105,11 @@ def _readings(points: Dataset, typical: float, keys: Mapping[str, str]) -> Itera
         yield from _split(points, whole, typical)
     for noise in _statistical_only(points, typical):
         columns = points.with_role(*SYSTEMATIC_ROLES)
-        largest = max(2 * typical, share_of(columns, points), share_of(_stated(points)[:1], points))
+        largest = max(
+            2 * typical,
+            share_of(columns, points),
+            *(_share(c, points) for c in _stated(points)[:1]),
+        )
         yield [noise, _normalization(largest, "wide, since the entry does not make it clear")]
 
 
@@ -158,17 +162,17 @@ def _statistical_only(points: Dataset, typical: float) -> Iterator[Assumption]:
         if column.role is not Role.TOTAL:
             yield Assumption(f"uncertainty: {column.name}", "taken as statistical")
     why = "for a set that does not state one at every point"
-    share = max([typical, *(share_of([_known(c)], points) for c in _stated(points))])
+    share = max([typical, *(_share(c, points) for c in _stated(points))])
     if (points.value > 0).all():
         yield Assumption(f"uncertainty: {_percent(share, math.ceil)}", why)
     size = share * np.abs(points.value).max()
     yield Assumption(f"uncertainty: {size:.2g} {points.unit}".rstrip(), why)
 
 
-def _known(column: Uncertainty) -> Uncertainty:
-    """With its largest value in the gaps."""
-    sizes = np.abs(column.values)
-    return column._replace(values=np.where(sizes > 0, sizes, np.nanmax(sizes)))
+def _share(column: Uncertainty, points: Dataset) -> float:
+    """Its median fraction of the values, where it has any."""
+    known = np.flatnonzero(np.abs(column.values) > 0)
+    return share_of([column._replace(values=column.values[known])], points.take(known))
 
 
 def _normalization(share: float, reason: str) -> Assumption:

@@ -19,6 +19,7 @@ from bmcfit.inference.problem import Problem
 
 if TYPE_CHECKING:
     from bmcfit.experiments.discrepancy.coupling import DefectGivenResiduals
+    from bmcfit.experiments.discrepancy.scatter import SharedScatter
 
 Item = TypeVar("Item")
 
@@ -39,6 +40,8 @@ class Reference(NamedTuple):
     """The terms that the deck adds to its stated uncertainties, once they have been found."""
     guess: Sizes | None = None
     """Until then, where the learning of their sizes may start."""
+    scatter: "SharedScatter | None" = None
+    """Until then, the resonance scatter at an earlier fit."""
 
     def weigh(self, stated: Experiment) -> Experiment:
         return stated.weighted(self.calculated.get(stated.name), self.statistics)
@@ -92,7 +95,7 @@ class Assembly(NamedTuple):
         design = self.design._replace(experiments=rest(self.design.experiments))
         unstated = self.reference.unstated
         guess = unstated.sizes.without(index) if unstated else None
-        reference = self.reference._replace(unstated=None, guess=guess)
+        reference = self.reference._replace(unstated=None, guess=guess, scatter=None)
         return Assembly(
             problem, self.scope, rest(self.subsamples), design, reference, rest(self.terms)
         )
@@ -110,8 +113,8 @@ def assemble(
     The grids serve for the prior, and also `near` (d,) if an answer has been found there.
     """
     # The unstated terms hold the model's outputs, and so must be found again on the new grids.
-    if reference.unstated is not None:
-        reference = reference._replace(unstated=None, guess=reference.unstated.sizes)
+    if (last := reference.unstated) is not None:
+        reference = reference._replace(unstated=None, guess=last.sizes, scatter=last.scatter)
     bound, prior = design.model, design.prior
     experiments = tuple(map(reference.weigh, design.experiments))
     wanted = NeededEnergies(bound, [experiment.calculated for experiment in experiments])

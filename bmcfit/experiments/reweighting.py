@@ -93,7 +93,9 @@ def _reference(assembly: Assembly, values: Array, statistics: bool) -> Reference
 def _learned(assembly: Assembly, values: Array) -> Unstated:
     """The unstated terms at `values` (d,), with their sizes some way nearer to the end."""
     problem, experiments, last = assembly.problem, assembly.experiments, assembly.reference.unstated
-    unstated = unstated_at(problem, assembly.scope, experiments, assembly.design.defect, values)
+    scatter = last.scatter if last else assembly.reference.scatter
+    defect = assembly.design.defect
+    unstated = unstated_at(problem, assembly.scope, experiments, defect, values, scatter)
     if all(effect.size is not None for effect in unstated.sizes.effects):
         return unstated
     data = linearise(problem, experiments, unstated)

@@ -52,6 +52,8 @@ class SharedScatter(NamedTuple):
     """Between the means of all experiments' cells."""
     is_whole: bool
     """False if points that were merged share much of their scatter with other points."""
+    values: Array
+    """(d,) the variables at which it was found."""
 
 
 class _Sums(NamedTuple):
@@ -62,26 +64,43 @@ class _Sums(NamedTuple):
     """(values, all those bins)"""
 
 
+class _Points(NamedTuple):
+    """The n stretches of energy that some points of one sample cover, for r reactions."""
+
+    reactions: Sequence[Reaction | Shielded]
+    low: Array
+    high: Array
+    owner: IntArray
+    """(n,) the point that each belongs to."""
+    weights: Array
+    """(n, r)"""
+
+
 def scatter_of_data(
     scope: Scope, experiments: Sequence[Experiment], outputs: Array, values: Array
 ) -> SharedScatter:
     """At the variables `values` (d,), where the model gives `outputs` (K,) on the scope's grids."""
     used = [reaction for each in experiments for reaction in each.observable.reactions]
     scatter, most = _scatter_at(scope.bound, used, values), _most_cells(experiments)
-    sums, variances, starts = [], [], []
+    sums, merged, starts = [], [], []
     for experiment in experiments:
         middles = (experiment.measurement.energy_low + experiment.measurement.energy_high) / 2
         starts.append(cell_starts(middles, most if _can_be_merged(experiment) else len(middles)))
         if experiment.observable.axis == "Energy":
-            own, variance = _of_points(experiment, starts[-1], scatter, scope, outputs, values)
+            own, points = _of_points(experiment, starts[-1], scope, outputs, values)
         else:
-            own, variance = _of_spectra(experiment.frozen(scope, values), scope.bound, values), None
+            own, points = _of_spectra(experiment.frozen(scope, values), scope.bound, values), []
         sums.append(own)
-        variances.append(variance)
+        merged.append(points)
+    # The cells come first, since the model's tables for them all then serve for the points too.
     covariance = _covariance(scatter, sums)
+    variances = [
+        _variances(scatter, points, len(each.measurement.value)) if points else None
+        for each, points in zip(experiments, merged, strict=True)
+    ]
     by_cell = np.split(covariance.diagonal(), np.cumsum([len(each) for each in starts]))
     by_point = [cell if own is None else own for own, cell in zip(variances, by_cell, strict=False)]
-    shared = SharedScatter(tuple(by_point), tuple(starts), covariance, is_whole=True)
+    shared = SharedScatter(tuple(by_point), tuple(starts), covariance, True, values)
     return shared if all(own is None for own in variances) else _for_cells(shared, experiments)
 
 
@@ -166,12 +185,11 @@ def _most_cells(experiments: Sequence[Experiment]) -> int:
 def _of_points(
     experiment: Experiment,
     starts: IntArray,
-    scatter: Scatter,
     scope: Scope,
     outputs: Array,
     values: Array,
-) -> tuple[_Sums, Array | None]:
-    """The means of the cells with these `starts`, and the points' variances if those differ."""
+) -> tuple[_Sums, list[_Points]]:
+    """The means of the cells with these `starts`, and the points if those are not the cells."""
     measurement, reactions = (
         experiment.measurement,
         [*dict.fromkeys(experiment.observable.reactions)],
@@ -182,13 +200,12 @@ def _of_points(
     slopes = response(experiment.calculated(scope), outputs, constants, values)
     low, high, share, owner = measurement.covered
     counts, bins, weights = np.diff(starts, append=len(slopes)), [], []
-    is_merged, variance = len(starts) < len(slopes), np.zeros(len(slopes))
+    is_merged, points = len(starts) < len(slopes), []
     for seen, is_own in _by_sample(experiment, reactions, scope, values):
         at = is_own[owner]
         shares = slopes[owner[at]] * share[at, None]
         if is_merged:
-            within = scatter.within(seen, low[at], high[at])
-            np.add.at(variance, owner[at], np.einsum("ia,iab,ib->i", shares, within, shares))
+            points.append(_Points(seen, low[at], high[at], owner[at], shares))
             cells = np.flatnonzero(np.logical_or.reduceat(is_own, starts))
             shares = (np.add.reduceat(slopes * is_own[:, None], starts) / counts[:, None])[cells]
             ends = (
@@ -199,7 +216,15 @@ def _of_points(
             cells, ends = owner[at], (low[at], high[at])
         bins += [Bins(reaction, *ends) for reaction in seen]
         weights += [(cells == np.arange(len(starts))[:, None]) * column for column in shares.T]
-    return _Sums(bins, np.hstack(weights)), variance if is_merged else None
+    return _Sums(bins, np.hstack(weights)), points
+
+
+def _variances(scatter: Scatter, points: Sequence[_Points], count: int) -> Array:
+    variance = np.zeros(count)
+    for reactions, low, high, owner, weights in points:
+        within = scatter.within(reactions, low, high)
+        np.add.at(variance, owner, np.einsum("ia,iab,ib->i", weights, within, weights))
+    return variance
 
 
 def _by_sample(

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 _NEGLIGIBLE = 1e-9
 """Of the defect's largest effect on an experiment: a bump with less is far from its energies."""
+_SMALL_MOVE, _NEAR_ZERO = 0.02, 0.5
+"""The scatter is good to a few percent, and goes about as the model's quantities do. So it is kept
+while those move by under 2% of themselves, or of half their prior's std if that is more."""
 
 
 class Columns(NamedTuple):
@@ -103,8 +106,12 @@ def unstated_at(
     experiments: Sequence[Experiment],
     defect: "Defect | None",
     values: Array,
+    scatter: "SharedScatter | None" = None,
 ) -> Unstated:
-    """The terms at the variables `values` (d,), with a first guess at the sizes to be learned."""
+    """The terms at the variables `values` (d,), with a first guess at the sizes to be learned.
+
+    An earlier `scatter` of these experiments is kept if it was found at much the same values.
+    """
     column, count = values[:, None], len(values)
     outputs, jacobian = problem.model.linearise(column[problem.model_rows])
     calculated = tuple(term.calculated(outputs, column)[:, 0] for term in problem.terms)
@@ -128,8 +135,7 @@ def unstated_at(
         columns.append(
             Columns(rows, np.hstack([common.changes, *(s.values * signal for s in own)]))
         )
-    scatter = None
-    if scope.bound.model.has_scatter and experiments:
+    if scope.bound.model.has_scatter and experiments and not _holds(scatter, problem, values):
         from bmcfit.experiments.discrepancy.scatter import scatter_of_data
 
         scatter = scatter_of_data(scope, experiments, outputs[:, 0], values)
@@ -146,6 +152,14 @@ def unstated_at(
         defect=defect,
         scatter=scatter,
     )
+
+
+def _holds(scatter: "SharedScatter | None", problem: Problem, values: Array) -> bool:
+    if scatter is None:
+        return False
+    rows = problem.model_rows
+    scale = np.maximum(np.abs(values[rows]), problem.prior.std[rows] * _NEAR_ZERO)
+    return bool((np.abs(values[rows] - scatter.values[rows]) <= _SMALL_MOVE * scale).all())
 
 
 def _without_negligible(columns: Columns) -> Columns:

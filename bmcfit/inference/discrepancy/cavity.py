@@ -85,17 +85,20 @@ def cavity_at(fit: LinearFit, effects: Sequence[RandomEffect], sizes: Array) -> 
 
 
 def cavities(
-    without: LinearFit, effects: Sequence[RandomEffect], sizes: Array
+    fit: LinearFit, effects: Sequence[RandomEffect], fitted: Array, sizes: Array
 ) -> tuple[Cavity, Array]:
-    """For each row of `sizes` (S, G), from a fit `without` these effects. Also ln p(y | sizes).
+    """For each row of `sizes` (S, G), from a fit with the sizes `fitted`. Also ln p(y | sizes).
 
-    With the sizes D, the information A = Xᵀ W X of that fit and H = 1 + D A D, the information
-    becomes D⁻¹ (1 − H⁻¹) D⁻¹. The evidence (S,) is relative to that fit's.
+    Without these effects, the information A = Xᵀ W X is their posterior precision less their
+    prior's. With the sizes D and H = 1 + D A D, it becomes D⁻¹ (1 − H⁻¹) D⁻¹. The evidence (S,) is
+    relative to that without them.
     """
     rows, owner = _unknowns(effects)
+    precision = np.linalg.inv(fit.covariance[np.ix_(rows, rows)])
+    information = precision - np.diag(fitted[owner] ** -2.0)
     scale, identity = sizes[:, owner], np.eye(len(rows))
-    outer, score = scale[:, :, None] * scale[:, None], scale * without.score[rows]
-    hessian = identity + without.information(rows) * outer
+    outer, score = scale[:, :, None] * scale[:, None], scale * (precision @ fit.mean[rows])
+    hessian = identity + information * outer
     inverse = np.linalg.inv(hessian)
     mean = np.einsum("sij,sj->si", inverse, score)
     log_evidence = 0.5 * (np.vecdot(mean, score) - np.linalg.slogdet(hessian)[1])

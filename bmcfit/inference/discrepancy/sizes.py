@@ -186,10 +186,8 @@ def _pool(fit: LinearFit, sizes: Sizes, members: IntArray, last: Array) -> Pool:
     # The scatter of one experiment's points says little of another's, whatever s is.
     interacts = is_pooled and effects[0].columns is not None
     if interacts:
-        held, others = last, sizes.values.copy()
-        others[members] = 0
-        without = LinearFit(fit.equations, sizes._replace(values=others).std(fit.equations.data))
-        cavity, log_held = cavities(without, effects, held)
+        held = last
+        cavity, log_held = cavities(fit, effects, sizes.values[members], held)
     else:
         cavity = sizes.cavity(fit, members)
     if is_pooled:

@@ -64,6 +64,10 @@ class Amplitudes:
         repulsion = (0.113 * spacing) ** 2 + (1.06 * doppler) ** 2
         self._lengths = Lengths(width, repulsion, np.cumsum(spacing * steps))
 
+    def covers(self, shielded: Sequence[Shielded], low: float, high: float) -> bool:
+        is_inside = self._ends[0] <= low and high <= self._ends[-1]
+        return bool(is_inside) and all(each in self._shielded for each in shielded)
+
     def lengths(self, energies: Array) -> Lengths:
         return Lengths(*(np.interp(energies, self._energies, each) for each in self._lengths))
 

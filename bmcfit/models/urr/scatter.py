@@ -60,6 +60,7 @@ class ResonanceScatter:
 
     def __init__(self, inputs: Mapping[str, Inputs], with_partials: Collection[str]) -> None:
         self._inputs, self._with_partials = inputs, with_partials
+        self._tables: dict[str, Amplitudes] = {}
 
     def covariance(self, bins: Sequence[Bins]) -> Array:
         reactions = list(dict.fromkeys(each.reaction for each in bins if len(each.low)))
@@ -105,7 +106,10 @@ class ResonanceScatter:
         # The margin leaves a node beyond each end.
         start, end = low.min() / 1.2, high.max() * 1.2
         partials = nuclide in self._with_partials
-        table = Amplitudes(self._inputs[nuclide], partials, shielded, start, end)
+        table = self._tables.get(nuclide)
+        if table is None or not table.covers(shielded, start, end):
+            table = Amplitudes(self._inputs[nuclide], partials, shielded, start, end)
+            self._tables[nuclide] = table
         even = np.exp(_PIECE * np.arange(np.log(start) // _PIECE, np.log(end) / _PIECE))
         return table, distinct([even, np.outer(table.thresholds[1:], _ABOVE_THRESHOLD).ravel()])
 

@@ -4,7 +4,7 @@ A whole library holds slips of unit and method that no code marks, and one of th
 status 3. Such a set stays in the deck as a comment, for the evaluator to judge.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -31,25 +31,28 @@ _ALIKE = {"elastic": "total", "scattering": "total", "absorption": "capture"}
 def set_aside(draft: Draft, study: Study) -> Iterator[str]:
     """Move the refuted experiments to `draft.layout.refuted`, and warn of each."""
     layout = draft.layout
-    while any(_can_be_outvoted(section, draft) for section in layout.sections):
-        faults: tuple[str, ...] = ()
-        try:
-            found = _gross_errors(study, draft)
-            if not found:
-                faults, found = _fit(study)
-        except BmcfitError as error:
-            yield f"a trial fit failed, so `run` may fail too: {error.cause}"
-            return
-        sections, count = {s.candidate.name: s for s in layout.sections}, len(layout.sections)
-        for name, why in found.items():
-            if _can_be_outvoted(sections[name], draft):
-                layout.sections.remove(sections[name])
-                layout.refuted.append((sections[name], why))
-                yield f"{name} is set aside as a comment, since it {why}"
-        if len(layout.sections) == count:
-            yield from (f"`run` will end with status 3, since {fault}" for fault in faults)
-            return
-        study = draft.study()
+    if not any(_can_be_outvoted(section, draft) for section in layout.sections):
+        return
+    try:
+        if _move(_gross_errors(study, draft), draft):
+            study = draft.study()
+        faults = _fit_the_rest(study, draft)
+    except BmcfitError as error:
+        faults = (f"a trial fit failed: {error.cause}",)
+    for section, why in layout.refuted:
+        yield f"{section.candidate.name} is set aside as a comment, since it {why}"
+    yield from (f"`run` will end with status 3, since {fault}" for fault in faults)
+
+
+def _move(found: Mapping[str, str], draft: Draft) -> list[str]:
+    """Set aside those of these experiments that the rest can outvote, and name them."""
+    sections, moved = {each.candidate.name: each for each in draft.layout.sections}, []
+    for name, why in found.items():
+        if _can_be_outvoted(sections[name], draft):
+            draft.layout.sections.remove(sections[name])
+            draft.layout.refuted.append((sections[name], why))
+            moved.append(name)
+    return moved
 
 
 def _gross_errors(study: Study, draft: Draft) -> dict[str, str]:
@@ -74,14 +77,21 @@ def _gross_errors(study: Study, draft: Draft) -> dict[str, str]:
     return found
 
 
-def _fit(study: Study) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The verdict's faults, and what is wrong with each experiment that causes one."""
+def _fit_the_rest(study: Study, draft: Draft) -> tuple[str, ...]:
+    """Fit and set aside in turn. Returns the faults that the verdict still finds."""
     study = study._replace(settings=study.settings._replace(method="gls", nuisance="fit"))
-    solved = solve_reweighted(solve_plainly, study, prepare(study), None)
-    design, misfit = solved.assembly.design, solved.solution.misfit
-    analysis = analyse(solved.assembly, misfit.mean)
-    assert analysis is not None
-    return judge(design, misfit, analysis, False).faults, suspects(design, analysis)
+    assembly = prepare(study)
+    while True:
+        solved = solve_reweighted(solve_plainly, study, assembly, None)
+        assembly, misfit = solved.assembly, solved.solution.misfit
+        analysis = analyse(assembly, misfit.mean)
+        assert analysis is not None
+        if not (moved := _move(suspects(assembly.design, analysis), draft)):
+            return judge(assembly.design, misfit, analysis, accept_misfit=False).faults
+        for name in moved:
+            assembly = assembly.without([each.name for each in assembly.experiments].index(name))
+        assembly = assembly._replace(problem=assembly.problem._replace(near=misfit.mean))
+        study = study._replace(design=assembly.design)
 
 
 def _can_be_outvoted(section: ExperimentLines, draft: Draft) -> bool:

@@ -14,6 +14,7 @@ _BEGINNINGS = {
     "tape": rb"Written by bmcfit {49}[ \d]{4} 0  0",
     "html": rb'<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">\n'
     rb'<meta name="generator" content="bmcfit report">\n',
+    "csv": rb'(\xef\xbb\xbf)?"result","converged","nuclide","reaction","library","tape",',
     "svg": rb"<\?xml [^>]*>\s*<!DOCTYPE svg [^>]*>\s*<svg [^>]*>\s*<metadata>"
     rb"(\s*<[^>]*>|image/svg\+xml)*?\s*<cc:Agent>\s*<dc:title>bmcfit report</dc:title>",
     "png": rb"\x89PNG\r\n\x1a\n.{4}IHDR.{21}tEXtSoftware\0bmcfit report",
@@ -35,6 +36,10 @@ def replace(path: Path, kind: str, content: bytes) -> None:
     files.write_atomically(path, content)
 
 
+def is_own(content: bytes, kind: str) -> bool:
+    return re.match(_BEGINNINGS[kind], content, re.DOTALL) is not None
+
+
 def _check_kind(path: Path, kind: str) -> None:
     if path.exists() and not (path.is_file() and _is_empty_or_own(path, kind)):
         what = kind if kind in ("result", "tape") else f"report's {kind.upper()} file"
@@ -54,4 +59,4 @@ def _is_empty_or_own(path: Path, kind: str) -> bool:
                 return bool(result.attribute("format") == "bmcfit-result")
     except (InputError, OSError):
         return False
-    return not head or re.match(_BEGINNINGS[kind], head, re.DOTALL) is not None
+    return not head or is_own(head, kind)

@@ -28,7 +28,7 @@ def export_csv(result: Result, folder: Path) -> list[str]:
     check_folder(folder)
     parts = [_about, _parameters, _nuisance, _pointwise, _multigroup, _experiments]
     parts += [_agreement, _defect, _budget, _sampled]
-    files = {f"{name}.csv": _encode(rows) for part in parts for name, rows in part(result)}
+    files = {f"{name}.csv": encode(rows) for part in parts for name, rows in part(result)}
     write_folder(folder, files.items())
     return [f"Wrote {folder / name}" for name in files]
 
@@ -39,7 +39,7 @@ def as_text(name: str) -> str:
     return f"'{name}" if name[:1] and (name[0] in "=+-@." or name[0].isdigit()) else name
 
 
-def _encode(rows: Rows) -> bytes:
+def encode(rows: Rows) -> bytes:
     with io.TextIOWrapper(buffer := io.BytesIO(), "utf-8", newline="") as stream:
         csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(rows)
         stream.flush()

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from bmcfit.errors import BmcfitError, InputError, suggestion
 from bmcfit.formats.files import make_folder
 from bmcfit.formats.replacing import check_replaceable, replace
 from bmcfit.results import storage
+from bmcfit.results.csv_files import encode
 from bmcfit.results.record import Gaussian, Result
 from bmcfit.results.report.bands import model_panels, stored_panels
+from bmcfit.results.report.comparison import HEADER, LibraryComparison, csv_rows
 from bmcfit.results.report.entry import ReportedResult, parameter_labels
 from bmcfit.workflow.run import run_study
 from bmcfit.workflow.study import Study, study_of
@@ -24,8 +28,13 @@ def write_report(
     folder: Path | None = None,
     formats: Sequence[str] = (),
     parameters: Sequence[str] = (),
+    tapes: Sequence[Path] = (),
+    table: Path | None = None,
 ) -> None:
-    """Write the page to `output`, and its figures in each of `formats` to `folder`."""
+    """Write the page to `output`, and its figures in each of `formats` to `folder`.
+
+    The evaluations on the `tapes` are set beside the fits, and their ratios written to `table`.
+    """
     if find_spec("matplotlib") is None:
         raise InputError(
             "a report needs matplotlib: run `pip install matplotlib`, which is the extra [plot]"
@@ -33,8 +42,16 @@ def write_report(
     if len(paths) > MAX_RESULTS:
         raise InputError(f"a report overlays at most {MAX_RESULTS} results, and not {len(paths)}")
     check_replaceable(output, "html")
-    results = [storage.load(path) for path in paths]
-    entries = list(map(make_entry, _labels(paths), results))
+    if table is not None:
+        check_replaceable(table, "csv")
+        if table.resolve() == output.resolve():
+            raise InputError(f"the page and the table cannot both be {output}")
+    results = dict(zip(_labels(paths), map(storage.load, paths), strict=True))
+    comparisons = _comparisons(results, tapes) if tapes else {}
+    entries = [
+        make_entry(label, result)._replace(comparisons=comparisons.get(label, ()))
+        for label, result in results.items()
+    ]
     _check_parameters(parameters, entries)
 
     from bmcfit.results.report.page import make_report
@@ -43,6 +60,33 @@ def write_report(
     if folder is not None:
         _write_figures(folder, report.figures)
     replace(output, "html", report.page)
+    if table is not None:
+        rows = (csv_rows(e.label, e.result.converged, e.comparisons) for e in entries)
+        replace(table, "csv", encode(chain([HEADER], *rows)))
+
+
+def _comparisons(
+    results: Mapping[str, Result], tapes: Sequence[Path]
+) -> dict[str, list[LibraryComparison]]:
+    from bmcfit.results.report import libraries
+
+    designs = {label: study_of(result, label).design for label, result in results.items()}
+    names = (libraries.nuclide_names(design.model.model) for design in designs.values())
+    nuclides = list(dict.fromkeys(name for each in names for name in each.values()))
+    if not nuclides:
+        raise InputError("no tape can be matched, since the deck's model names no `target` nuclide")
+    tapes = list({tape.resolve(): tape for tape in tapes}.values())
+    files = dict(zip(tapes, _labels(tapes, "name"), strict=True))
+    found = libraries.read_libraries(files, nuclides)
+    compared = {name: libraries.compare(results[name], designs[name], found) for name in results}
+    shown = {each.nuclide for own in compared.values() for each in own}
+    for library in found:
+        if library.nuclide not in shown:
+            raise library.material.error(
+                f"the fit has no group cross section of {library.nuclide} to set beside this tape: "
+                "give its deck `predict.groups`, and run it again"
+            )
+    return compared
 
 
 def make_entry(label: str, result: Result) -> ReportedResult:
@@ -76,12 +120,14 @@ def _gls(study: Study) -> Gaussian | None:
     return Gaussian(posterior.mean, posterior.std, posterior.covariance)
 
 
-def _labels(paths: Sequence[Path]) -> list[str]:
+def _labels(paths: Sequence[Path], part: Literal["stem", "name"] = "stem") -> list[str]:
     """The shortest names that tell the files apart."""
-    for labels in ([p.stem for p in paths], [f"{p.resolve().parent.name}/{p.stem}" for p in paths]):
+    names: list[str] = [getattr(path, part) for path in paths]
+    longer = [f"{p.resolve().parent.name}/{name}" for p, name in zip(paths, names, strict=True)]
+    for labels in (names, longer):
         if len(set(labels)) == len(labels):
             return labels
-    return [f"{number}: {path.stem}" for number, path in enumerate(paths, 1)]
+    return [f"{number}: {name}" for number, name in enumerate(names, 1)]
 
 
 def _check_parameters(parameters: Sequence[str], entries: Sequence[ReportedResult]) -> None:

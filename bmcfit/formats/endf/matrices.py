@@ -68,7 +68,7 @@ def relative_covariance(
     for row, mt in zip(shares, reactions, strict=True):
         for term in derivations(material, mt, span):
             inside = (float(term["E1"]) < middle) & (middle < float(term["E2"]))
-            for factor, other in zip(term["C"], map(int, term["XMT"]), strict=True):
+            for factor, other in zip(term.get("C", ()), map(int, term.get("XMT", ())), strict=True):
                 share = float(factor) * relative(means[other], means[mt])
                 row[parts.index(other)] += inside * share
     whole = np.einsum("api,piqj,bqj->aibj", shares, explicit, shares, optimize=True)

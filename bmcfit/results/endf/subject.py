@@ -60,7 +60,7 @@ def find_subject(design: Design, nuclide: str | None) -> Subject:
     reactions = (each for experiment in experiments for each in experiment.observable.reactions)
     measured = tuple(dict.fromkeys(each.name for each in reactions if each.nuclide == key))
     inputs = bind(nucleus, ["capture"], bound.fixed, bound.free)
-    name = _identify(nucleus.target, None if nuclide == key else nuclide)
+    name = identify(nucleus.target, None if nuclide == key else nuclide)
     quantities = tuple(model.quantities([Reaction(key, "capture")], values))
     return Subject(inputs, quantities, name, fitted, measured)
 
@@ -119,7 +119,7 @@ def _choose(model: Model, nuclide: str | None) -> str:
     return nuclide
 
 
-def _identify(target: Target, given: str | None) -> str | None:
+def identify(target: Target, given: str | None) -> str | None:
     """Without a charge, the one nuclide that has the target's mass and spin."""
     known = states(target.mass_number, target.charge)
     if target.charge is not None:

@@ -67,7 +67,7 @@ def model_panels(result: Result, design: Design) -> dict[str, Panel]:
     for experiment in design.experiments:
         groups.setdefault(_title(experiment, design), []).append(experiment)
     design = fitted_design(design, result)
-    prior, posterior = _prior(design, result), _posterior(result)
+    prior, posterior = _prior(design, result), posterior_of(result)
     return {
         title: Panel(
             tuple(each.name for each in group),
@@ -151,7 +151,11 @@ def _prior(design: Design, result: Result) -> PosteriorEstimate:
     return _distribution(mean, covariance, np.vstack([draws, amplitudes]))
 
 
-def _posterior(result: Result) -> PosteriorEstimate:
+def posterior_of(result: Result, rough: bool = True) -> PosteriorEstimate:
+    """With the defect's amplitudes. A `rough` one has only the samples that a figure needs."""
     joint, samples = result.with_defect, result.samples
     draws = samples.with_defect[:, resample(samples.weights, _DRAWS)] if samples else None
-    return _distribution(joint.mean, joint.covariance, draws)
+    posterior = _distribution(joint.mean, joint.covariance, draws)
+    if rough or samples is None:
+        return posterior
+    return posterior._replace(samples=WeightedSamples(samples.with_defect, samples.weights))

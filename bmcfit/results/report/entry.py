@@ -10,6 +10,7 @@ from bmcfit.inference.misfit import REFUTED
 from bmcfit.results import text
 from bmcfit.results.record import FittedExperiment, Gaussian, Result
 from bmcfit.results.report.bands import Panel
+from bmcfit.results.report.comparison import LibraryComparison
 
 FAR_LEVEL = 3
 """Standard deviations of an offset, beyond which it is marked."""
@@ -27,6 +28,8 @@ class ReportedResult(NamedTuple):
     """Which is the result's own, unless GLS could not be run again."""
     remark: str = ""
     """Why the model was not run, if it was not."""
+    comparisons: Sequence[LibraryComparison] = ()
+    """With other evaluations."""
 
     def experiment(self, name: str) -> FittedExperiment:
         """With a `scatter` that holds the unrecognized scatter as well as the resonances'."""

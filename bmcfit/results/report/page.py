@@ -14,6 +14,7 @@ from bmcfit.results.report import (
     covariance_figures,
     data_figures,
     disagreement_figures,
+    library_figures,
     parameter_figures,
     shielding_figure,
     style,
@@ -106,6 +107,7 @@ def _sections(
         ),
         "Residuals": chain([_misfit_table(entries)], data_figures.residual_plots(entries)),
         "Predictions": covariance_figures.prediction_plots(entries),
+        "Other evaluations": _libraries(entries),
         "Correlations": covariance_figures.correlation_plots(entries),
         "Uncertainty budget": parameter_figures.budget_plots(entries),
         "Convergence": chain([_diagnostics(entries)], parameter_figures.convergence_plots(entries)),
@@ -225,6 +227,27 @@ def _agreement_columns(result: Result) -> dict[str, list[str]]:
             columns["largest shift without it"] = [f"{shift:+z.2f} std" for shift in shifts]
             columns["of"] = [budget.quantities[row] for row in largest]
     return columns
+
+
+def _libraries(entries: Sequence[ReportedResult]) -> Iterator[Plot | str]:
+    comparisons = [(entry, each) for entry in entries for each in entry.comparisons]
+    tapes = {(name, path): None for _, each in comparisons for name, path in each.tapes.items()}
+    if not tapes:
+        return
+    files = "; ".join(f"{name} is {text.printable(path)}" for name, path in tapes)
+    yield (
+        "<p>The tables give each library's group cross section over the fit's, with the library's "
+        "own standard deviation from MF33 and MF32. That leaves out the fit's, and the two are not "
+        f"independent where they rest on the same data. {escape(files)}.</p>"
+    )
+    names = list(dict.fromkeys(name for name, _ in tapes))
+    for entry, comparison in comparisons:
+        yield f"<h3>{escape(naming(comparison.title, entry, entries))}</h3>"
+        plot = library_figures.library_plot(comparison, names)
+        yield plot._replace(name=naming(plot.name, entry, entries, "-"))
+        yield _table(*comparison.cells())
+        notes = [f"These groups have {comparison.weight} weight.", *comparison.gaps()]
+        yield f"<ul>{''.join(f'<li>{escape(note)}</li>' for note in notes)}</ul>"
 
 
 def _evidence(result: Result) -> str:

@@ -1,128 +1,144 @@
-"""Exporting a result as ENDF-6: one tape, or a folder of random ones."""
+"""Exporting a result as ENDF-6: one tape, or a folder of several nuclides' or of random ones."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.errors import InputError
-from bmcfit.formats.endf.covariances import Span
-from bmcfit.formats.endf.tape import Material, read_materials
+from bmcfit.formats.endf.covariances import FactorRows
 from bmcfit.formats.folders import check_folder, write_folder
 from bmcfit.formats.replacing import check_replaceable, replace
 from bmcfit.results.endf import base, description
+from bmcfit.results.endf.cross_section_covariance import add_covariance, relative_factors
 from bmcfit.results.endf.evaluation import Evaluation
+from bmcfit.results.endf.options import EndfOptions
 from bmcfit.results.endf.parameter_covariance import add_parameter_covariance
-from bmcfit.results.endf.proof import Tables
-from bmcfit.results.endf.subject import check_waves, find_subject
+from bmcfit.results.endf.plan import ExportPlan
 from bmcfit.results.record import Result
 from bmcfit.workflow.study import study_of
 
 
-class EndfOptions(NamedTuple):
-    template: Path | None = None
-    covariance: str | None = None
-    """mf33, mf32 or none. The default is mf33, and none for random files."""
-    random: int | None = None
-    seed: int | None = None
-    nuclide: str | None = None
-    energy_range: Sequence[float] | None = None
-    """Its two ends in eV."""
-    mat: int | None = None
-
-
 def export_endf(result: Result, source: Path, output: Path, options: EndfOptions) -> list[str]:
     """Write the tape or tapes, and say what they hold. `source` is the result's file."""
-    _check_options(options)
-    if options.random:
+    options.check()
+    design = study_of(result, str(source)).design
+    in_folder = options.random or options.takes_all(design.model.model.nuclides)
+    if in_folder:
         check_folder(output)
     else:
         _check_file(output, options.template)
-    design = study_of(result, str(source)).design
-    subject = find_subject(design, options.nuclide)
-    if options.template:
-        materials = read_materials(options.template.read_bytes(), str(options.template))
-        material, span = base.from_template(subject, materials)
-    else:
-        wanted = Span(*options.energy_range) if options.energy_range else None
-        material, span = base.blank(subject, wanted, options.mat)
-    rough = check_waves(subject, design, span)
-    evaluation = Evaluation(result, design, subject, material, span)
-    report = list(description.of_contents(evaluation, options.template is not None))
-    report += [*description.of_defect(evaluation, result), *rough]
-    mean = evaluation.mean(evaluation.energies)
-    if options.template:
-        report += description.of_steps(evaluation, mean, *base.old_cross_sections(material, span))
-    header = [*description.of_fit(result), *report]
+    plan = ExportPlan(result, design, options)
+    report: list[str] = []
     if options.random:
         seed = result.seed if options.seed is None else options.seed
-        draws = evaluation.spread.draws(options.random, seed)
-        names = list(design.model.free)
-        return report + _write_random(evaluation, draws, names, header, output)
-    filled = evaluation.filled(evaluation.spread.mean, mean)
-    note, variances = _add_covariance(evaluation, filled, options.covariance or "mf33")
-    notes = [note, *(description.of_gaps(evaluation, filled) if options.template else ())]
-    replace(output, "tape", evaluation.tape(filled, [*header, *notes, ""], variances))
-    return [*report, *notes, f"Wrote {output}"]
+        tapes = _random_tapes(result, plan, plan.joint.draws(options.random, seed), report)
+    else:
+        tapes = _mean_tapes(result, plan, options.kind, report)
+    if not in_folder:
+        ((_, tape),) = tapes
+        replace(output, "tape", tape)
+        return [*report, f"Wrote {output}"]
+    write_folder(output, tapes)
+    count = len(plan.chosen) * (options.random or 1)
+    return [*report, *plan.warnings(), f"Wrote {count} file{'s' * (count > 1)} in {output}"]
 
 
-def _add_covariance(
-    evaluation: Evaluation, material: Material, kind: str
-) -> tuple[str, Tables | None]:
-    """What to say of it, and the variances that MF33 then has in the range, if any."""
-    if kind == "mf33":
-        variances = evaluation.add_cross_section_covariance(material)
-        intervals = len(variances.energies)
-        return f"MF33: covariances across these reactions, on {intervals} intervals.", variances
-    if kind == "mf32":
-        error = add_parameter_covariance(evaluation, material)
-        note = (
-            "MF32: covariances of the average parameters. The uncertainties of elastic, capture "
-            f"and fission that follow from them are within a factor {error:.2f} of the posterior's."
-        )
-        return note, None
-    return "No covariances in this range.", None
+def _mean_tapes(
+    result: Result, plan: ExportPlan, kind: str, report: list[str]
+) -> Iterator[tuple[str, bytes]]:
+    """Each chosen nuclide's file name and tape. What they say of themselves joins the `report`."""
+    evaluations = plan.evaluations
+    factors = (
+        dict(zip(evaluations, relative_factors([*evaluations.values()]), strict=True))
+        if kind == "mf33"
+        else {}
+    )
+    for key in plan.chosen:
+        evaluation = evaluations[key]
+        mean = evaluation.mean(evaluation.energies)
+        notes = [*_describe(result, plan, key, mean)]
+        material = evaluation.filled(evaluation.spread.mean, mean)
+        written: list[FactorRows] = []
+        if kind == "mf33":
+            partners = plan.partners(key)
+            others = [factors[each] for each in partners]
+            written = [add_covariance(evaluation, material, factors[key], others), *others]
+            intervals = len(factors[key].middles)
+            notes.append(f"MF33: covariances across these reactions, on {intervals} intervals.")
+            notes += description.of_partners([evaluations[each] for each in partners])
+        elif kind == "mf32":
+            error = add_parameter_covariance(evaluation, material)
+            notes.append(
+                "MF32: covariances of the average parameters. The uncertainties of elastic, "
+                f"capture and fission that follow from them are within a factor {error:.2f} of the "
+                "posterior's."
+            )
+        else:
+            notes.append("No covariances in this range.")
+        if evaluation.in_template:
+            notes += description.of_gaps(evaluation, material)
+        notes += plan.of_correlations(key)
+        report += notes
+        header = [*description.of_fit(result), *notes, ""]
+        yield f"{_stem(evaluation)}.endf", evaluation.tape(material, header, written)
 
 
-def _write_random(
-    evaluation: Evaluation, draws: Array, names: list[str], header: list[str], folder: Path
-) -> list[str]:
+def _random_tapes(
+    result: Result, plan: ExportPlan, draws: Array, report: list[str]
+) -> Iterator[tuple[str, bytes]]:
+    """The files of one index are of one joint draw, whichever nuclides are chosen."""
     count, distinct = draws.shape[1], np.unique(draws, axis=1).shape[1]
-    notes = [f"{count} equally weighted draws from the posterior, with no covariances in range."]
+    shared = [f"{count} equally weighted draws from the posterior, with no covariances in range."]
+    if len(plan.names) > 1:
+        shared.append(
+            "This result's nuclides keep their correlations in the files of one index, if they are "
+            "exported with the same --random and --seed."
+        )
     if distinct < count:
-        notes.append(
+        shared.append(
             f"Warning: only {distinct} of the {count} are distinct, since the result holds too few "
             "samples for more. Repeats stand for the samples' weights, so use all the files."
         )
+    names, digits = plan.joint.names, max(4, len(str(count)))
 
-    def descriptions() -> Iterator[list[str]]:
+    def descriptions(header: Sequence[str]) -> Iterator[list[str]]:
         for index, values in enumerate(draws[: len(names)].T, 1):
             drawn = [f" {name} = {value:.8g}" for name, value in zip(names, values, strict=True)]
-            yield [*header, *notes, f"This is draw {index}:", *drawn, ""]
+            yield [*header, f"This is draw {index}:", *drawn, ""]
 
-    stem, digits = evaluation.subject.name or "random", max(4, len(str(count)))
-    files = (f"{stem}-{index:0{digits}}.endf" for index in range(1, count + 1))
-    write_folder(folder, zip(files, evaluation.random_tapes(draws, descriptions()), strict=True))
-    if evaluation.raised:
-        notes.append(
-            f"Warning: in {evaluation.raised} of the {count}, the draw made a cross section "
-            "negative at some energies, and it is zero there instead."
-        )
-    return [*notes, f"Wrote {count} files in {folder}"]
-
-
-def _check_options(options: EndfOptions) -> None:
-    if options.template and (options.energy_range or options.mat):
-        raise InputError("a template has its own range and number: drop --energy-range and --mat")
-    if options.random and options.covariance not in (None, "none"):
-        raise InputError("random files have no --covariance, which would count it twice")
-    if options.seed is not None and not options.random:
-        raise InputError("--seed is for --random")
+    for key in plan.chosen:
+        evaluation = plan.evaluations[key]
+        mean = evaluation.mean(evaluation.energies) if evaluation.in_template else None
+        notes = [*_describe(result, plan, key, mean)]
+        header = [*description.of_fit(result), *notes, *shared]
+        files = (f"{_stem(evaluation)}-{index:0{digits}}.endf" for index in range(1, count + 1))
+        yield from zip(files, evaluation.random_tapes(draws, descriptions(header)), strict=True)
+        report += notes
+        if evaluation.raised:
+            report.append(
+                f"Warning: in {evaluation.raised} of the {count}, the draw made a cross section "
+                f"of {key} negative at some energies, and it is zero there instead."
+            )
+    report += shared
 
 
-def _check_file(path: Path, template: Path | None) -> None:
-    if template is not None and template.exists() and path.exists() and path.samefile(template):
+def _describe(result: Result, plan: ExportPlan, key: str, mean: Array | None) -> Iterator[str]:
+    evaluation = plan.evaluations[key]
+    yield from description.of_contents(evaluation)
+    yield from description.of_defect(evaluation, result)
+    yield from plan.notes[key]
+    if evaluation.in_template and mean is not None:
+        old = base.old_cross_sections(plan.materials[key], evaluation.span)
+        yield from description.of_steps(evaluation, mean, *old)
+
+
+def _stem(evaluation: Evaluation) -> str:
+    return evaluation.subject.name or f"MAT{evaluation.mat}"
+
+
+def _check_file(path: Path, templates: Sequence[Path]) -> None:
+    if path.exists() and any(each.exists() and path.samefile(each) for each in templates):
         raise InputError(f"will not replace the template, {path}: choose another name")
     check_replaceable(path, "tape")

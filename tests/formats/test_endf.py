@@ -126,7 +126,7 @@ def test_a_singular_matrix_stays_semidefinite_in_eleven_columns(scale):
     exact = factor @ factor.T
     assert np.linalg.eigvalsh(rounded(exact)).min() < 0
     material = new_material(9237, "U-238", 92, 236.0)
-    covariances.put_matrix(material, np.arange(1.0, 152), {2: factor})
+    covariances.put_matrix(material, covariances.FactorRows(9237, np.arange(1.0, 152), {2: factor}))
     again = read(write_material(material, []))
     (term,) = again.files[33][2]["subsection"][0]["ni_subsection"]
     written = covariances.as_block(term).matrix[1:-1, 1:-1]

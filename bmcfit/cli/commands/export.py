@@ -17,12 +17,13 @@ MAX_RANDOM_FILES = 100_000
     "--output",
     type=options.FILE,
     required=True,
-    help="The ENDF file; for csv and --random, a new or empty folder.",
+    help="The ENDF file; for csv, --random and --nuclide all, a new or empty folder.",
 )
 @click.option(
     "--template",
     type=options.EXISTING_FILE,
-    help="An ENDF-6 evaluation, whose unresolved range the fit replaces.",
+    multiple=True,
+    help="An ENDF-6 evaluation, whose unresolved range the fit replaces. May be repeated.",
 )
 @click.option(
     "--covariance",
@@ -36,9 +37,17 @@ MAX_RANDOM_FILES = 100_000
     help="Write N evaluations drawn from the posterior, for Total Monte Carlo.",
 )
 @click.option("--seed", type=click.IntRange(0), help="For --random. By default, the result's.")
-@click.option("--nuclide", help="Which of several nuclides, or the name of an unnamed target.")
+@click.option("--nuclide", help="One of several nuclides, or all; or an unnamed target's name.")
+@click.option(
+    "--no-cross-material", is_flag=True, help="Leave out the covariances with other nuclides."
+)
 @options.energy_range("Less than all that was fitted, as in 20keV 150keV. Not with --template.")
-@click.option("--mat", type=click.IntRange(1, 9999), help="The ENDF material number.")
+@click.option(
+    "--mat",
+    multiple=True,
+    metavar="[NUCLIDE=]N",
+    help="The ENDF material number. May be repeated for several nuclides.",
+)
 @click.option("--allow-unconverged", is_flag=True, help="Export a result that did not converge.")
 def command(result: Path, kind: str, output: Path, allow_unconverged: bool, **given: Any) -> None:
     """Write a result as ENDF-6 files or CSV tables."""
@@ -51,9 +60,11 @@ def command(result: Path, kind: str, output: Path, allow_unconverged: bool, **gi
         faults = "".join(f"\n  {fault}" for fault in record.faults)
         cause = f"this result did not converge, so it needs --allow-unconverged{faults}"
         raise SolverError(cause, Position(str(result)))
-    chosen = {name: value for name, value in given.items() if value is not None}
+    chosen = {name: value for name, value in given.items() if value is not False}
+    chosen = {name: value for name, value in chosen.items() if value not in (None, ())}
     if kind == "endf":
-        from bmcfit.workflow.export_endf import EndfOptions, export_endf
+        from bmcfit.results.endf.options import EndfOptions
+        from bmcfit.workflow.export_endf import export_endf
 
         options.echo_report(export_endf(record, result, output, EndfOptions(**chosen)))
     elif chosen:

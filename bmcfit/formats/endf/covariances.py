@@ -1,16 +1,17 @@
 """Cross-section covariances in MF33: taking an energy range out, and putting a matrix in.
 
-A section holds a subsection for each reaction with which it is correlated. A subsection is a sum
-of explicit terms (NI), and may derive its reaction from others over a range of energies (NC).
+A section holds a subsection for each reaction with which it is correlated, of its own material or
+of another (MAT1). A subsection is a sum of explicit terms (NI), and may derive its reaction from
+others over a range of energies (NC).
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import combinations_with_replacement
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array, IntArray, relative
 from bmcfit.formats.endf.curves import Tab1
 from bmcfit.formats.endf.tape import LOWEST_ENERGY, Material, Section
 from bmcfit.formats.endf.unresolved import upper_triangle
@@ -59,9 +60,10 @@ class Block(NamedTuple):
         matrix[top : top + height, left : left + width] = self.matrix
         return Block(rows, columns, matrix)
 
-    def at(self, energies: Array) -> Array:
-        """The covariance between each pair of these energies. It is zero beyond the bounds."""
-        rows, columns = (bounds.searchsorted(energies, "right") for bounds in self[:2])
+    def at(self, energies: Array, others: Array | None = None) -> Array:
+        """The covariance of these energies with themselves or others: zero beyond the bounds."""
+        rows = self.rows.searchsorted(energies, "right")
+        columns = self.columns.searchsorted(energies if others is None else others, "right")
         return np.pad(self.matrix, 1)[np.ix_(rows, columns)]
 
     def diagonal(self) -> Tab1:
@@ -79,6 +81,23 @@ class Block(NamedTuple):
         sizes = {"NER": len(self.rows), "NEC": len(self.columns)}
         bounds = {"ER": self.rows.tolist(), "EC": self.columns.tolist()}
         return {"LB": 6, **sizes, **bounds, "F": matrix.tolist()}
+
+
+class FactorRows(NamedTuple):
+    """A material's rows of F, where F Fᵀ is the relative covariance of one or several materials."""
+
+    mat: int
+    bounds: Array
+    rows: Mapping[int, Array]
+    """By ascending MT, (intervals, rank)."""
+
+    @property
+    def middles(self) -> Array:
+        return (self.bounds[1:] + self.bounds[:-1]) / 2
+
+    def opening(self, mt: int) -> int:
+        """The first interval above the reaction's threshold. Those below are not written."""
+        return int(self.rows[mt].any(axis=1).argmax())
 
 
 def lumps(material: Material) -> dict[int, list[int]]:
@@ -111,7 +130,7 @@ def remove_orphans(material: Material) -> list[int]:
     for section in list(file.values()):
         parts = []
         for part in section.get("subsection", ()):
-            if _is_own(part, material) and part["MT1"] not in file:
+            if _is_of(part, material) and part["MT1"] not in file:
                 lost.add(part["MT1"])
                 continue
             derived = [_only(term, file) for term in _terms(part, "nc")]
@@ -121,37 +140,56 @@ def remove_orphans(material: Material) -> list[int]:
     return sorted(lost)
 
 
-def remove_range(material: Material, reactions: Collection[int], span: Span) -> None:
-    """Leave these reactions no variance in the span, and no correlation with anything else."""
+def remove_range(material: Material, reactions: Collection[int], span: Span, mat: int = 0) -> None:
+    """Leave these reactions no variance in the span, and no correlation with anything else.
+
+    With a `mat`, they are that other material's reactions.
+    """
+    own = () if mat else reactions
     for reaction, section in list(material.files.get(33, {}).items()):
         parts = []
         for part in section.get("subsection", ()):
-            own = _is_own(part, material)
-            rows = span if reaction in reactions else _NOWHERE
-            columns = span if own and part["MT1"] in reactions else _NOWHERE
-            symmetric = own and part["MT1"] == reaction
+            rows = span if reaction in own else _NOWHERE
+            columns = span if _is_of(part, material, mat) and part["MT1"] in reactions else _NOWHERE
+            symmetric = _is_of(part, material) and part["MT1"] == reaction
             explicit = [_cleared(term, rows, columns, symmetric) for term in _terms(part, "ni")]
             derived = []
             for term in _terms(part, "nc"):
                 involved = [reaction, *map(int, term.get("XMT", ()))]
-                is_cut = any(mt in reactions for mt in involved)
+                is_cut = any(mt in own for mt in involved)
                 derived += _outside(material, term, span) if is_cut else [term]
             parts.append(_with_terms(part, derived, explicit))
         _put_subsections(material, section, parts)
 
 
-def put_matrix(material: Material, bounds: Array, factors: Mapping[int, Array]) -> None:
-    """Add the relative covariance F Fᵀ, given each reaction's rows of F (intervals, rank)."""
-    factors = {mt: factors[mt] for mt in sorted(factors)}
-    matrix = semidefinite(np.vstack(list(factors.values())))
-    blocks = matrix.reshape(len(factors), len(bounds) - 1, len(factors), -1)
-    # A reaction's intervals below its threshold are left out.
-    starts = [int(factor.any(axis=1).argmax()) for factor in factors.values()]
-    for (i, first), (j, second) in combinations_with_replacement(enumerate(factors), 2):
-        block = Block(
-            bounds[starts[i] :], bounds[starts[j] :], blocks[i, starts[i] :, j, starts[j] :]
-        )
-        add_term(material, first, second, block.widened(_whole(material)).term(symmetric=i == j))
+def put_matrix(material: Material, own: FactorRows, others: Sequence[FactorRows] = ()) -> None:
+    """Add the covariance of the material's reactions with each other, and with other materials'.
+
+    If each of those is written in the same way, the tapes together are positive semi-definite.
+    """
+    size, whole = len(own.middles), _whole(material)
+    starts = {mt: own.opening(mt) for mt in own.rows}
+
+    def term(mt: int, columns: Array, matrix: Array, symmetric: bool = False) -> Section:
+        block = Block(own.bounds[starts[mt] :], columns, matrix[starts[mt] :])
+        return block.widened(whole).term(symmetric)
+
+    errors = {mt: np.zeros(size) for mt in own.rows}
+    for other in others:
+        remove_range(material, other.rows, Span(*other.bounds[[0, -1]].tolist()), other.mat)
+        for (mt, rows), (mt1, columns) in product(own.rows.items(), other.rows.items()):
+            # Both tapes hold this block. In one order of operations, they get the same digits.
+            exact = rows @ columns.T if own.mat < other.mat else (columns @ rows.T).T
+            matrix, start = rounded(exact), other.opening(mt1)
+            errors[mt] += _correlation_errors(matrix - exact, rows, columns)
+            add_term(
+                material, mt, mt1, term(mt, other.bounds[start:], matrix[:, start:]), other.mat
+            )
+    matrix = semidefinite(np.vstack([*own.rows.values()]), np.concatenate([*errors.values()]))
+    blocks = matrix.reshape(len(starts), size, len(starts), size)
+    for (i, mt), (j, mt1) in combinations_with_replacement(enumerate(starts), 2):
+        start = starts[mt1]
+        add_term(material, mt, mt1, term(mt, own.bounds[start:], blocks[i, :, j, start:], i == j))
 
 
 def list_reactions(material: Material, reactions: Iterable[int]) -> None:
@@ -161,11 +199,14 @@ def list_reactions(material: Material, reactions: Iterable[int]) -> None:
             add_term(material, mt, mt, _zeros(material))
 
 
-def add_term(material: Material, first: int, second: int, term: Section) -> None:
-    """Add an explicit term or a derivation to the covariance between two reactions."""
+def add_term(material: Material, first: int, second: int, term: Section, mat: int = 0) -> None:
+    """Add an explicit term or a derivation to the covariance between two reactions.
+
+    With a `mat`, the second is that other material's.
+    """
     section = material.files.get(33, {}).get(first) or material.new_section(33, first, MTL=0)
     parts = list(section.get("subsection", ()))
-    blank = {"XMF1": 0.0, "XLFS1": 0.0, "MAT1": 0, "MT1": second}
+    blank = {"XMF1": 0.0, "XLFS1": 0.0, "MAT1": mat, "MT1": second}
     found = [k for k, part in enumerate(parts) if _partner(part) == _partner(blank)]
     part = parts.pop(found[0]) if found else blank
     derived, explicit = _terms(part, "nc"), _terms(part, "ni")
@@ -184,10 +225,12 @@ def own_terms(material: Material, reaction: int, kind: str) -> list[Section]:
     return terms_between(material, reaction, reaction, kind)
 
 
-def terms_between(material: Material, reaction: int, other: int, kind: str) -> list[Section]:
-    """Those that a reaction's section has for its covariance with another."""
+def terms_between(
+    material: Material, reaction: int, other: int, kind: str, mat: int = 0
+) -> list[Section]:
+    """Those that a reaction's section has for its covariance with another, of `mat` if given."""
     parts = material.files.get(33, {}).get(reaction, {}).get("subsection", ())
-    own = (part for part in parts if _is_own(part, material) and part["MT1"] == other)
+    own = (part for part in parts if _is_of(part, material, mat) and part["MT1"] == other)
     return [term for part in own for term in _terms(part, kind)]
 
 
@@ -226,22 +269,31 @@ def _partner(part: Section) -> tuple[int, int, int]:
     return part["MAT1"], part["MT1"], int(part["XMF1"]) or 3
 
 
-def semidefinite(factor: Array) -> Array:
-    """F Fᵀ in ENDF's digits, with variances raised just enough that no eigenvalue is negative."""
+def semidefinite(factor: Array, further_errors: Array | float = 0.0) -> Array:
+    """F Fᵀ in ENDF's digits, with variances raised just enough that no eigenvalue is negative.
+
+    If it is part of a larger matrix, `further_errors` are the `_correlation_errors` of the rest.
+    """
     exact = factor @ factor.T
     exact = (exact + exact.T) / 2
-    matrix, std = rounded(exact), np.sqrt(np.diag(exact))
-    scale = np.where(std > 0, std, 1)
+    matrix = rounded(exact)
     # By Gershgorin's theorem, a row's summed rounding error is the most that its variance needs.
     # The constant covers that variance's own rounding.
-    margin = (np.abs(matrix - exact) / np.outer(scale, scale)).sum(axis=1) + 1e-5
+    margin = _correlation_errors(matrix - exact, factor, factor) + further_errors + 1e-5
     np.fill_diagonal(matrix, rounded(np.diag(exact) * (1 + margin)))
     return matrix
 
 
-def _is_own(part: Section, material: Material) -> bool:
-    """Whether a subsection's other reaction is a cross section of the same material."""
-    return part["MAT1"] in (0, material.header["MAT"]) and int(part["XMF1"]) in (0, 3)
+def _correlation_errors(errors: Array, rows: Array, columns: Array) -> Array:
+    """Σ_j |error_ij| / (σ_i σ_j) for each row i of a block, given the factors of its two sides."""
+    first, second = (relative(np.ones(len(f)), np.linalg.norm(f, axis=1)) for f in (rows, columns))
+    return np.asarray(first * (np.abs(errors) @ second))
+
+
+def _is_of(part: Section, material: Material, mat: int = 0) -> bool:
+    """Whether a subsection's other reaction is a cross section of `mat`, or else of its own."""
+    numbers = (mat,) if mat else (0, material.header["MAT"])
+    return part["MAT1"] in numbers and int(part["XMF1"]) in (0, 3)
 
 
 def _terms(part: Section, kind: str) -> list[Section]:

@@ -75,9 +75,20 @@ def relative_covariance(
     return np.asarray(whole).reshape(len(reactions) * size, -1)
 
 
-def _blocks(material: Material, first: int, second: int) -> Iterator[tuple[Block, bool]]:
+def between_materials(
+    material: Material, reaction: int, energies: Array, mat: int, other: int, others: Array
+) -> Array:
+    """The explicit relative covariance (energies, others) of a reaction with one of `mat`."""
+    blocks = (block for block, absolute in _blocks(material, reaction, other, mat) if not absolute)
+    zeros = np.zeros((len(energies), len(others)))
+    return sum((block.at(energies, others) for block in blocks), zeros)
+
+
+def _blocks(
+    material: Material, first: int, second: int, mat: int = 0
+) -> Iterator[tuple[Block, bool]]:
     """The explicit terms that the first reaction's section lists, and whether each is in b²."""
-    for term in terms_between(material, first, second, "ni"):
+    for term in terms_between(material, first, second, "ni", mat):
         if term["LB"] in _ABSOLUTE:
             keys = ("E", "F") if term["LB"] else ("Ek", "Fk")
             bounds, values = (np.array(term[key], float) for key in keys)

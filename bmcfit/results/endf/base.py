@@ -1,7 +1,5 @@
 """The material that a fit is written into: an existing evaluation, or a blank one."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from bmcfit.errors import InputError
@@ -11,16 +9,18 @@ from bmcfit.formats.endf.tape import Material
 from bmcfit.formats.endf.unresolved import GF, read_unresolved
 from bmcfit.formats.endf.writing import new_material, rounded
 from bmcfit.models.nuclides import look_up
-from bmcfit.models.urr.endf_mapping import evaluated, nuclide_of, only_one
+from bmcfit.models.urr.endf_mapping import evaluated
 from bmcfit.models.urr.nucleus import same_level
 from bmcfit.results.endf.subject import Subject
 
 
 def blank(subject: Subject, span: Span | None, number: int | None) -> tuple[Material, Span]:
-    """A new material, for the energies that were fitted or some of them."""
+    """A new material, for the energies that were fitted unless a span is given."""
     target = subject.inputs.nucleus.target
     if subject.name is None:
-        raise InputError("the deck's target has no name: say which it is, as in --nuclide U-238")
+        several = subject.inputs.nucleus.prefix
+        advice = "give its `target` one" if several else "say which it is, as in --nuclide U-238"
+        raise InputError(f"the deck's target has no name: {advice}")
     known = look_up(subject.name)
     if number is None and known.ground in (None, target.ground):
         number = known.material
@@ -38,21 +38,9 @@ def blank(subject: Subject, span: Span | None, number: int | None) -> tuple[Mate
     return material, span
 
 
-def from_template(subject: Subject, materials: Sequence[Material]) -> tuple[Material, Span]:
-    """The template's material for this nuclide, and its unresolved range."""
-    nucleus = subject.inputs.nucleus
-    charge = look_up(subject.name).charge if subject.name else None
-    alike = [
-        material
-        for material in materials
-        if material.mass_number == nucleus.target.mass_number and charge in (None, material.charge)
-    ]
-    if not alike:
-        held = ", ".join(material.header["ZSYMAM"].replace(" ", "") for material in materials[:9])
-        wanted = subject.name or f"a nuclide with A = {nucleus.target.mass_number}"
-        raise materials[0].error(f"this template is for {held}, and the result for {wanted}")
-    named = [each for each in alike if nuclide_of(each) == subject.name]
-    material = only_one(named or alike).parsed(2, 3, 32, 33)
+def from_template(subject: Subject, material: Material) -> tuple[Material, Span]:
+    """The template's material with the files that will change parsed, and its unresolved range."""
+    nucleus, material = subject.inputs.nucleus, material.parsed(2, 3, 32, 33)
     ranges = read_unresolved(material)
     if ranges[0].target_spin != nucleus.ground.spin:
         spin = f"{ranges[0].target_spin:g}, and the result's {nucleus.ground}"
@@ -64,7 +52,7 @@ def from_template(subject: Subject, materials: Sequence[Material]) -> tuple[Mate
         if mt not in material.files.get(3, {}):
             raise material.error(f"a template needs cross sections, and this has no MF3/MT{mt}")
     span = Span(ranges[0].low, ranges[-1].high)
-    advice = ": fit data that span it, or export without --template"
+    advice = " Or fit data that span it, or export without --template."
     _check_fitted(span, subject, f"the unresolved range of {material.source} is", advice)
     _check_levels(subject, material, span)
     check_terms(material)
@@ -84,10 +72,13 @@ def in_kev(span: Span) -> str:
 
 def _check_fitted(span: Span, subject: Subject, what: str, advice: str) -> None:
     # To within the seven digits of a file.
-    if span.low < subject.fitted.low * (1 - 1e-6) or span.high > subject.fitted.high * (1 + 1e-6):
+    low, high = subject.exportable
+    if span.low < low * (1 - 1e-6) or span.high > high * (1 + 1e-6):
+        how = "fitted" if subject.exportable == subject.fitted else "fitted or predicted"
         raise InputError(
-            f"{what} {in_kev(span)}, which reaches beyond the {in_kev(subject.fitted)} "
-            f"that was fitted{advice}"
+            f"{what} {in_kev(span)}, which reaches beyond the {in_kev(subject.exportable)} that "
+            f"was {how}. To go beyond its data, the deck needs a `defect`, and must `predict` the "
+            f"capture of {subject.inputs.nucleus.name} at both ends of the range.{advice}"
         )
 
 

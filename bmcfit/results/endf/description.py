@@ -1,12 +1,13 @@
 """What an export says of itself, in the tape's header and to the user."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.formats.endf import derived
+from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.curves import LEVELS, NAMES
 from bmcfit.formats.endf.tape import Material
 from bmcfit.models.urr.endf_mapping import HIGHEST_ENDF_L
@@ -66,19 +67,20 @@ def of_defect(evaluation: Evaluation, result: Result) -> Iterator[str]:
     )
 
 
-def of_contents(evaluation: Evaluation, in_template: bool) -> Iterator[str]:
+def of_contents(evaluation: Evaluation) -> Iterator[str]:
     """What was written, and what became of the template's data."""
     subject, reactions = evaluation.subject, evaluation.reactions
     yield (
         f"{subject.name or 'The target'} from {in_kev(evaluation.span)}, "
         f"fitted to data on {', '.join(subject.measured)}."
     )
+    yield from _of_extrapolation(evaluation)
     yield f"MF3: {listed(reactions.tabulated)} at {len(evaluation.energies)} energies."
     waves = f", l <= {HIGHEST_ENDF_L}" if subject.inputs.nucleus.max_l > HIGHEST_ENDF_L else ""
     yield f"MF2: average parameters, for self-shielding only (LSSF=1{waves})."
     if reactions.new_scattering:
         yield f"MF4: {listed(reactions.new_scattering)} taken as isotropic."
-    if not in_template:
+    if not evaluation.in_template:
         yield "The cross sections are zero outside this range."
         return
     if added := [mt for mt in reactions.tabulated if mt not in reactions.old]:
@@ -106,6 +108,26 @@ def of_contents(evaluation: Evaluation, in_template: bool) -> Iterator[str]:
     if evaluation.orphans:
         lacking = "for which the template has no cross section or no variance"
         yield f"Removed from MF33: what refers to {listed(evaluation.orphans)}, {lacking}."
+
+
+def _of_extrapolation(evaluation: Evaluation) -> Iterator[str]:
+    (low, high), fitted = evaluation.span, evaluation.subject.fitted
+    sides = Span(low, min(fitted.low, high)), Span(max(fitted.high, low), high)
+    if bare := [in_kev(side) for side in sides if side.high > side.low * (1 + 1e-6)]:
+        yield (
+            f"There were no data from {', nor from '.join(bare)}. There the cross sections follow "
+            "from the model, and the defect's uncertainty returns to its full size."
+        )
+
+
+def of_partners(partners: Sequence[Evaluation]) -> Iterator[str]:
+    """The other nuclides with which MF33 has covariances, and which tapes of them it means."""
+    for each in partners:
+        kind = "in its template" if each.in_template else "without a template"
+        yield (
+            f"MF33: covariances with {each.subject.inputs.nucleus.name} (MAT {each.mat}), as this "
+            f"result exports it {kind}, from {in_kev(each.span)}."
+        )
 
 
 def of_gaps(evaluation: Evaluation, material: Material) -> Iterator[str]:

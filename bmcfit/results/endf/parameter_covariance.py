@@ -13,6 +13,7 @@ from bmcfit.formats.endf.tape import Material
 from bmcfit.models.urr.endf_mapping import HIGHEST_ENDF_L, ToEndf, single_level
 from bmcfit.models.urr.nucleus import fission_name
 from bmcfit.results.endf.evaluation import Evaluation
+from bmcfit.results.endf.spread import sample_count
 
 LARGEST_ERROR = 1.5
 """The factor by which the cross-section uncertainties that follow from MF32 may be off."""
@@ -34,7 +35,8 @@ def add_parameter_covariance(evaluation: Evaluation, material: Material) -> floa
     to_endf = choices[index]
     parameters = to_endf.unresolved(spread.mean, *span)
     covered = unresolved.covariance_parameters(parameters)
-    mean, factor = spread.propagate(lambda values: to_endf(values)[:, covered])
+    count = sample_count(to_endf(spread.mean)[:, covered].size)
+    mean, factor = spread.propagate(lambda values: to_endf(values)[:, covered], count)
     rows = relative(factor, mean[..., None]).reshape(mean.size, -1)
     unresolved.put_covariance(material, parameters, covariances.semidefinite(rows))
     resonant = {TOTAL, ELASTIC, FISSION, CAPTURE}.intersection(evaluation.reactions.numbers)

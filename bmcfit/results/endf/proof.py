@@ -1,13 +1,16 @@
 """Reading an export back, as a processing code would, before it is written."""
 
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.errors import InputError
-from bmcfit.formats.endf.covariances import Span, variances
+from bmcfit.formats.endf.covariances import FactorRows, Span, variances
 from bmcfit.formats.endf.curves import TOTAL, read_curves, with_sums
+from bmcfit.formats.endf.matrices import between_materials
 from bmcfit.formats.endf.ranges import read_ranges
 from bmcfit.formats.endf.tape import Material, read_materials
 from bmcfit.formats.endf.unresolved import read_unresolved
@@ -18,6 +21,8 @@ _NEGLIGIBLE_SHARE = 1e-5
 """Of the total. A cross section may be off by this much, however small it is."""
 _VARIANCE_ERROR = 1e-2
 """Relative. It leaves room for what keeps a matrix positive semi-definite in 11 columns."""
+_CORRELATION_ERROR = 1e-5
+"""Of a covariance between materials, which is written with six digits or seven."""
 
 
 class Tables(NamedTuple):
@@ -27,8 +32,21 @@ class Tables(NamedTuple):
     values: dict[int, Array]
 
 
-def prove(tape: bytes, span: Span, cross_sections: Tables, relative_variances: Tables) -> None:
-    """Refuse a tape unless it gives these cross sections and variances."""
+def prove(
+    tape: bytes,
+    span: Span,
+    cross_sections: Tables,
+    replaced: Sequence[int],
+    factors: Sequence[FactorRows] = (),
+) -> None:
+    """Refuse a tape unless it gives these cross sections and covariances.
+
+    The first of the `factors` is the tape's own. Any other `replaced` reaction has no variance.
+    """
+    own = factors[0] if factors else None
+    energies = own.middles if own else cross_sections.energies
+    squares = {mt: np.square(rows).sum(axis=1) for mt, rows in own.rows.items()} if own else {}
+    relative_variances = Tables(energies, dict.fromkeys(replaced, 0 * energies) | squares)
     try:
         (material,) = read_materials(tape, "the new tape")
         material = material.parsed(2, 3, 32, 33, own=True)
@@ -36,6 +54,7 @@ def prove(tape: bytes, span: Span, cross_sections: Tables, relative_variances: T
             _in_resonances(material, span)
             or _in_cross_sections(material, cross_sections)
             or _in_variances(material, relative_variances)
+            or (own and _between_materials(material, own, factors[1:]))
         )
     except InputError as error:
         fault = str(error)
@@ -78,4 +97,16 @@ def _in_variances(material: Material, fitted: Tables) -> str | None:
         found = sum(curve(fitted.energies) for curve in variances(material, reaction))
         if not np.allclose(found, expected, rtol=_VARIANCE_ERROR, atol=1e-30):
             return f"the variances of MT{reaction} in MF33 are not the fit's"
+    return None
+
+
+def _between_materials(
+    material: Material, own: FactorRows, others: Sequence[FactorRows]
+) -> str | None:
+    for other in others:
+        for (mt, rows), (mt1, columns) in product(own.rows.items(), other.rows.items()):
+            found = between_materials(material, mt, own.middles, other.mat, mt1, other.middles)
+            stds = np.outer(np.linalg.norm(rows, axis=1), np.linalg.norm(columns, axis=1))
+            if not (np.abs(found - rows @ columns.T) <= _CORRELATION_ERROR * stds).all():
+                return f"the covariances of MT{mt} with MAT {other.mat}'s MT{mt1} are not the fit's"
     return None

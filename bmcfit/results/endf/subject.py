@@ -10,7 +10,7 @@ from bmcfit.experiments.design import Design
 from bmcfit.experiments.experiment import Experiment
 from bmcfit.experiments.truncation import omissions
 from bmcfit.formats.endf.covariances import Span
-from bmcfit.models.base import Model, Reaction
+from bmcfit.models.base import Reaction
 from bmcfit.models.nuclides import Target, standard_name, states
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.model import (
@@ -35,14 +35,17 @@ class Subject(NamedTuple):
     name: str | None
     """As in the mass table, if the deck or the mass says which nuclide this is."""
     fitted: Span
+    """From the lowest energy of its data to the highest."""
+    exportable: Span
+    """The same, or with a defect as far as the deck predicts its partial cross sections."""
     measured: tuple[str, ...]
     """The reactions of which there were data."""
 
 
-def find_subject(design: Design, nuclide: str | None) -> Subject:
+def find_subject(design: Design, key: str, name: str | None) -> Subject:
+    """Of the nuclide that the deck calls `key`, and the mass table `name`."""
     bound = design.model
     model = bound.model
-    key = _choose(model, nuclide)
     nucleus, values = model.nucleus(key), {**bound.fixed, **bound.free}
     experiments = [
         experiment
@@ -60,9 +63,22 @@ def find_subject(design: Design, nuclide: str | None) -> Subject:
     reactions = (each for experiment in experiments for each in experiment.observable.reactions)
     measured = tuple(dict.fromkeys(each.name for each in reactions if each.nuclide == key))
     inputs = bind(nucleus, ["capture"], bound.fixed, bound.free)
-    name = identify(nucleus.target, None if nuclide == key else nuclide)
     quantities = tuple(model.quantities([Reaction(key, "capture")], values))
-    return Subject(inputs, quantities, name, fitted, measured)
+    return Subject(inputs, quantities, name, fitted, _exportable(design, key, fitted), measured)
+
+
+def _exportable(design: Design, key: str, fitted: Span) -> Span:
+    """Beyond the data, only a defect allows for the errors of the model itself.
+
+    The run has checked the waves and levels wherever the deck predicts a partial cross section,
+    and the defect reaches that far.
+    """
+    reactions, energies, groups = design.request
+    predicted = {each.name for mix in reactions.values() for each in mix if each.nuclide == key}
+    if design.defect is None or predicted <= {"total"}:
+        return fitted
+    ends = [*fitted, *(() if energies is None else energies), *(groups.bounds if groups else ())]
+    return Span(float(min(ends)), float(max(ends)))
 
 
 def _needs_partials(nucleus: Nucleus, values: Mapping[str, float], high: float) -> str:
@@ -111,15 +127,7 @@ def check_waves(subject: Subject, design: Design, span: Span) -> list[str]:
     return notes
 
 
-def _choose(model: Model, nuclide: str | None) -> str:
-    if len(model.nuclides) == 1:
-        return model.nuclides[0]
-    if nuclide not in model.nuclides:
-        raise InputError(f"choose one of {', '.join(model.nuclides)} with --nuclide")
-    return nuclide
-
-
-def identify(target: Target, given: str | None) -> str | None:
+def identify(target: Target, given: str | None = None) -> str | None:
     """Without a charge, the one nuclide that has the target's mass and spin."""
     known = states(target.mass_number, target.charge)
     if target.charge is not None:

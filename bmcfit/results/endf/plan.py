@@ -1,0 +1,231 @@
+"""Which of a result's nuclides are exported, and into which materials.
+
+A tape holds covariances with the other nuclides as the same options would export those. So one
+nuclide's tape is the same whether it is written alone or with all the others.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from bmcfit.errors import InputError
+from bmcfit.experiments.design import Design
+from bmcfit.formats.endf.covariances import Span
+from bmcfit.formats.endf.tape import Material, read_materials
+from bmcfit.models.base import Model, Reaction
+from bmcfit.models.nuclides import look_up, standard_name
+from bmcfit.models.urr.endf_mapping import nuclide_of, only_one
+from bmcfit.results.endf import base
+from bmcfit.results.endf.evaluation import Evaluation
+from bmcfit.results.endf.options import EndfOptions
+from bmcfit.results.endf.spread import JointSpread
+from bmcfit.results.endf.subject import Subject, check_waves, find_subject, identify
+from bmcfit.results.record import Result
+
+_HIGHEST_MAT = 9999
+
+
+class ExportPlan:
+    """Nuclides go by their keys in the deck, and are kept in its order."""
+
+    def __init__(self, result: Result, design: Design, options: EndfOptions) -> None:
+        model = design.model.model
+        self._design, self._options, self._all = design, options, options.takes_all(model.nuclides)
+        naming = (
+            len(model.nuclides) == 1 and not self._all and options.nuclide not in model.nuclides
+        )
+        given = options.nuclide if naming else None
+        self.names = {key: identify(model.nucleus(key).target, given) for key in model.nuclides}
+        """In the mass table, where the deck or the mass tells."""
+        self._templates = _templates(options.template, model, self.names)
+        wanted = self._wanted()
+        self._numbers = self._material_numbers(wanted)
+        self.joint = JointSpread(result, design)
+        self._varying = {key: self._varying_of(key) for key in model.nuclides}
+        self.evaluations: dict[str, Evaluation] = {}
+        """Of the chosen nuclides, and of those with which their tapes hold covariances."""
+        self.materials: dict[str, Material] = {}
+        """As they were before the fit went in."""
+        self.notes: dict[str, list[str]] = {}
+        self._left_out: dict[str, InputError] = {}
+        crossed = options.kind == "mf33" and not options.no_cross_material
+        for key in model.nuclides:
+            if key in wanted or (crossed and key in self._correlated(wanted[0])):
+                self._add(key, is_needed=[key] == wanted)
+        self.chosen = [key for key in wanted if key in self.evaluations]
+        """Those whose tapes are written."""
+        self._check()
+
+    def partners(self, key: str) -> list[str]:
+        """The nuclides with which this one's MF33 has covariances."""
+        if self._options.no_cross_material:
+            return []
+        return [other for other in self._correlated(key) if other in self.evaluations]
+
+    def of_correlations(self, key: str) -> Iterator[str]:
+        """Which of the nuclide's correlations with others its tape lacks, and why."""
+        others, kind = self._correlated(key), self._options.kind
+        if not others or kind == "none":
+            return
+        if self._options.no_cross_material:
+            yield f"The covariances with {', '.join(others)} were left out, as asked."
+        elif kind == "mf32":
+            yield f"Warning: MF32 has no place for the covariances with {', '.join(others)}."
+        else:
+            for other in filter(self._left_out.__contains__, others):
+                yield f"Warning: MF33 lacks the covariances with {other}, {self._cause(other)}"
+            if self.partners(key):
+                yield (
+                    "Those covariances fit no other tapes. If you export the nuclides one by one, "
+                    "give every command the same templates, range and material numbers."
+                )
+
+    def warnings(self) -> Iterator[str]:
+        """Of the nuclides that were asked for and not written."""
+        for key in self._left_out if self._all else ():
+            yield f"Warning: nothing was written for {key}, {self._cause(key)}"
+
+    def _cause(self, key: str) -> str:
+        cause = str(self._left_out[key]).splitlines()[0].removesuffix(".")
+        return f"which cannot be exported: {cause}."
+
+    def _wanted(self) -> list[str]:
+        keys = list(self.names)
+        if self._all or len(keys) == 1:
+            return keys
+        nuclide = self._options.nuclide
+        found = self._called(nuclide) if nuclide else list(self._templates)
+        if len(found) != 1:
+            raise InputError(f"choose one of {', '.join(keys)} with --nuclide, or all")
+        return found
+
+    def _called(self, text: str) -> list[str]:
+        """The nuclides that have this key, or else this name in any spelling."""
+        if text in self.names:
+            return [text]
+        try:
+            return [key for key, name in self.names.items() if name == standard_name(text)]
+        except InputError:
+            return []
+
+    def _material_numbers(self, wanted: list[str]) -> dict[str, int]:
+        numbers: dict[str, int] = {}
+        for text in self._options.mat:
+            nuclide, _, number = (part.strip() for part in text.rpartition("="))
+            if not (number.isdecimal() and len(number) < 10 and 1 <= int(number) <= _HIGHEST_MAT):
+                raise InputError(f"--mat {text}: a material number is from 1 to {_HIGHEST_MAT}")
+            keys = self._called(nuclide) if nuclide else wanted
+            if len(keys) != 1:
+                example = f"{next(iter(self.names))}={number}"
+                raise InputError(
+                    f"--mat {text} must name one of the nuclides, as in --mat {example}"
+                )
+            if keys[0] in self._templates:
+                raise InputError(f"the template of {keys[0]} has its own number: drop --mat {text}")
+            if numbers.setdefault(keys[0], int(number)) != int(number):
+                raise InputError(f"--mat gives {keys[0]} two numbers")
+        return numbers
+
+    def _varying_of(self, key: str) -> list[int]:
+        bound = self._design.model
+        own = [each for each in self._design.reactions if each.nuclide == key]
+        reactions = [Reaction(key, "total"), *own] if own else []
+        return self.joint.varying(key, bound.model.quantities(reactions, bound.fixed | bound.free))
+
+    def _correlated(self, key: str) -> list[str]:
+        own = self._varying[key]
+        others = (other for other in self.names if other != key)
+        return [other for other in others if self.joint.are_correlated(own, self._varying[other])]
+
+    def _add(self, key: str, is_needed: bool) -> None:
+        """A nuclide that cannot be exported is left out, unless it is the one asked for.
+
+        Nor is it left out because its template does not suit, which the user can mend.
+        """
+        options = self._options
+        try:
+            subject = find_subject(self._design, key, self.names[key])
+            if options.kind == "mf33" and not self._varying[key]:
+                raise InputError(f"no quantity of {key} was free, so it has no covariance")
+            if key in self._templates:
+                is_needed = True
+                material, span = base.from_template(subject, self._templates[key])
+            else:
+                span_wanted = self._span(subject, is_needed)
+                material, span = base.blank(subject, span_wanted, self._numbers.get(key))
+            notes = check_waves(subject, self._design, span)
+            evaluation = Evaluation(self.joint, self._design, subject, material, span)
+        except InputError as error:
+            if is_needed:
+                raise
+            self._left_out[key] = error
+            return
+        if options.template and key not in self._templates:
+            notes.append(f"No template is for {key}, so its tape stands alone.")
+        self.evaluations[key], self.materials[key], self.notes[key] = evaluation, material, notes
+
+    def _span(self, subject: Subject, is_needed: bool) -> Span | None:
+        """Of a range that is for several nuclides, each takes the part that it can."""
+        if not self._options.energy_range:
+            return None
+        span = Span(*self._options.energy_range)
+        if is_needed or not span.low < span.high:
+            return span
+        low, high = subject.exportable
+        if high <= span.low or span.high <= low:
+            raise InputError(f"its {base.in_kev(subject.exportable)} lie outside --energy-range")
+        return Span(max(span.low, low), min(span.high, high))
+
+    def _check(self) -> None:
+        if not self.chosen:
+            raise next(iter(self._left_out.values()))
+        numbers: dict[int, str] = {}
+        names: dict[str, str] = {}
+        for key, evaluation in self.evaluations.items():
+            if (first := numbers.setdefault(evaluation.mat, key)) != key:
+                raise InputError(
+                    f"{first} and {key} would both be MAT {evaluation.mat}: give one of them "
+                    f"another number, as in --mat {key}={_HIGHEST_MAT}"
+                )
+            name = self.names[key]
+            if self._all and name and (first := names.setdefault(name, key)) != key:
+                raise InputError(f"{first} and {key} are both {name}: export them one by one")
+        if self._options.kind == "mf32" and self._all and any(map(self.partners, self.chosen)):
+            raise InputError(
+                "MF32 has no place for the covariances between nuclides: use --covariance mf33, "
+                "which holds it all, or add --no-cross-material"
+            )
+
+
+def _templates(
+    paths: Sequence[Path], model: Model, names: Mapping[str, str | None]
+) -> dict[str, Material]:
+    """The material of each nuclide that has one. Every tape must be for some nuclide."""
+    found: dict[str, Material] = {}
+    for path in paths:
+        materials = read_materials(path.read_bytes(), str(path))
+        matches = {key: _matching(materials, model, names, key) for key in names}
+        if not any(matches.values()):
+            held = ", ".join(
+                material.header["ZSYMAM"].replace(" ", "") for material in materials[:9]
+            )
+            wanted = ", ".join(
+                name or f"a nuclide with A = {model.nucleus(key).target.mass_number}"
+                for key, name in names.items()
+            )
+            raise materials[0].error(f"this template is for {held}, and the result for {wanted}")
+        for key in filter(matches.get, matches):
+            if key in found:
+                raise InputError(f"{found[key].source} and {path} are both templates for {key}")
+            found[key] = only_one(matches[key])
+    return found
+
+
+def _matching(
+    materials: Sequence[Material], model: Model, names: Mapping[str, str | None], key: str
+) -> list[Material]:
+    """Those with the nuclide's name, or else with its mass and charge and no other's name."""
+    name, mass_number = names[key], model.nucleus(key).target.mass_number
+    charge = look_up(name).charge if name else None
+    alike = [m for m in materials if m.mass_number == mass_number and charge in (None, m.charge)]
+    named = [each for each in alike if nuclide_of(each) == name]
+    return named or [each for each in alike if nuclide_of(each) not in names.values()]

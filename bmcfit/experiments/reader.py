@@ -146,8 +146,11 @@ def _refuse_thresholds(
             )
 
 
-def read_design(root: Node, model: Model, variables: Variables, sources: Sources) -> Design:
+def read_design(
+    root: Node, model: Model, variables: Variables, sources: Sources, has_run: bool = False
+) -> Design:
     """Read `experiments` and `predict`, which are the last sections to add variables."""
+    model = model.given(root["model"], variables.declared)
     unrecognized = read_unrecognized(root.get("unrecognized"), Unrecognized())
     experiments, needs = read_experiments(
         root["experiments"], model, variables, sources, unrecognized
@@ -162,6 +165,9 @@ def read_design(root: Node, model: Model, variables: Variables, sources: Sources
         raise root["experiments"].key_error("there is no experiment to fit, and nothing to predict")
     reactions = tuple(dict.fromkeys(reaction for need in needs for reaction in need.reactions))
     further = {name: kind for need in needs for name, kind in need.quantities.items()}
+    highest = {each: max(n.high for n in needs if each in n.reactions) for each in reactions}
+    shielded = {each.nuclide for need in needs if need.quantities for each in need.reactions}
+    model = model.for_use(root["model"], highest, shielded, has_run)
     with root["model"].blame():
         own = model.quantities(reactions, variables.declared)
         fixed, free = variables.bind({**own, **{n: further[n] for n in further if n not in own}})

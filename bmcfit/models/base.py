@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from bmcfit.arrays import Array
+from bmcfit.deck.node import Node
 from bmcfit.deck.variables import Quantity
 from bmcfit.errors import InputError
 from bmcfit.inference.problem import Stage
@@ -70,13 +71,19 @@ class Shielding(NamedTuple):
 
 
 class NextTerm(NamedTuple):
-    """A model with one more term of its series, at a typical size."""
+    """A model with one more term of its series, or with something else that it may lack."""
 
     model: "Model"
     term: str
     """What messages call it, such as "the omitted l = 2 wave"."""
     remedies: tuple[str, ...]
     """How a deck can include it, if it can."""
+    limit: float = OMITTED_SHARE
+    """The most by which it may change a cross section."""
+    counterparts: Mapping[str, str | None] = {}
+    """Its name for each reaction that it names otherwise, or None for one not to be compared."""
+    is_accepted: bool = False
+    """Whether the deck says that it means to do without."""
 
 
 class Model:
@@ -115,6 +122,24 @@ class Model:
     def has_structure(self) -> bool:
         """Whether a cross section may have peaks between the energies at which it is known."""
         return not (self.smooth or self.straight)
+
+    def given(self, node: Node, declared: Collection[str]) -> "Model":
+        """With those keys of its section `node` filled in that follow from the declared names."""
+        return self
+
+    def for_use(
+        self,
+        node: Node,
+        highest: Mapping[Reaction, float],
+        shielded: Collection[str],
+        has_run: bool,
+    ) -> "Model":
+        """The same for those that follow from each reaction's highest energy in the deck.
+
+        The nuclides that are `shielded` are in thick samples. `has_run` says that the deck is read
+        back from a result, which must not be refused for a key that it could not have had.
+        """
+        return self
 
     def quantities(
         self, reactions: Collection[Reaction], declared: Collection[str]
@@ -172,6 +197,10 @@ class Model:
     def with_next_term(self, nuclides: Collection[str]) -> NextTerm | None:
         """The model with these nuclides' first omitted term, if it is a series that is cut off."""
         return None
+
+    def with_other_structure(self, nuclide: str, high: float) -> Sequence[NextTerm]:
+        """The model with what it may lack of the nuclide's structure, up to `high` in eV."""
+        return ()
 
     def scatter(self, reactions: Collection[Reaction], values: Mapping[str, float]) -> Scatter:
         """The scatter of these reactions, where `values` holds all that the deck declares."""

@@ -87,7 +87,7 @@ def _read_name(node: Node) -> tuple[str, Target]:
 
 def read_state(node: Node, mass_number: int) -> SpinParity:
     with node.blame():
-        state = parse_spin_parity(node.text())
+        state = parse_spin_parity(node.text().replace("(", "").replace(")", ""))
     if 2 * state.spin % 2 != mass_number % 2:
         kind = "half-integer" if mass_number % 2 else "whole"
         raise node.error(f"a nucleus with A = {mass_number} has {kind} spins, not {state}")

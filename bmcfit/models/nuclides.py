@@ -100,6 +100,12 @@ def states(mass_number: int, charge: int | None = None) -> dict[str, Target]:
     return {name: each for name, each in found.items() if charge in (None, each.charge)}
 
 
+def ground_state_name(target: Target) -> str | None:
+    """Am-242 for Am-242m. None for a target that is given by its mass alone."""
+    found = re.search(rf"-{target.mass_number} {target.charge} ", _table())
+    return found and _table()[_table().rindex("\n", 0, found.start()) : found.end()].split()[0]
+
+
 def in_state(target: Target, state: SpinParity) -> Target:
     """The target with this spin and parity. If only an isomer has them, it is that isomer."""
     if target.charge is not None and target.isomer == 0:

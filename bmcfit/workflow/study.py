@@ -57,19 +57,19 @@ def _text(sections: Mapping[str, object], without: str = "") -> str:
     return document.dump({k: sections[k] for k in SECTIONS if k in sections and k != without})
 
 
-def read_study(root: Node) -> Study:
-    """Check every section, and read every file that the deck names."""
+def read_study(root: Node, has_run: bool = False) -> Study:
+    """Check every section, and read every file that the deck names. It `has_run` if a result's."""
     title = root["title"].text() if "title" in root and root["title"].value is not None else ""
     for section in ("model", "parameters", "experiments"):
         root[section].entries()
     sources = Sources()
     variables = Variables(root)
     model = read_model(root["model"], sources)
-    design = read_design(root, model, variables, sources)
+    design = read_design(root, model, variables, sources, has_run)
     check_no_repeats(root["experiments"], design.experiments)
     settings = read_settings(root.default("solver", {}), len(design.names))
     units = tuple(variables.units[name] for name in design.names)
-    defaults = model.defaults(design.reactions, {**design.model.fixed, **design.model.free})
+    defaults = design.model.model.defaults(design.reactions, design.model.fixed | design.model.free)
     warnings = (*variables.warnings.values(), *_data_warnings(design))
     return Study(root, title, design, settings, units, sources.inputs, tuple(defaults), warnings)
 
@@ -92,7 +92,7 @@ def open_study(source: Path | Source, overrides: Sequence[str] = ()) -> Study:
 
 def study_of(result: Result, name: str = "result") -> Study:
     """The study that gave a result, from what the result holds. Messages call it `name`."""
-    study = read_study(stored_deck(result.deck, result.inputs, name))
+    study = read_study(stored_deck(result.deck, result.inputs, name), has_run=True)
     if (surfaces := study.design.model.surfaces) is None:
         return study
     at_answer = surfaces.around(result.joint.mean, result.joint.std)

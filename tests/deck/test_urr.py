@@ -47,7 +47,7 @@ def test_a_bad_section_is_refused_at_its_line(text, line, cause):
 @pytest.mark.parametrize(
     ("text", "reaction", "cause"),
     [
-        (URANIUM, "capture", "need its excited levels"),
+        (UNNAMED.replace("levels: []", ""), "capture", "need its excited levels"),
         (URANIUM + "levels: []", "inelastic", "levels is empty"),
         (URANIUM + "levels: []", "fission", "needs channels"),
         (URANIUM + "levels: [[44 keV, 2+]]", "inelastic_2", "no reaction 'inelastic_2'"),

@@ -104,7 +104,7 @@ def test_reconr_takes_the_points_above_a_threshold(level, rounding, tmp_path):
 
     # The made-up data know only the real level, so they must not weigh much.
     settings = f"model.levels=[[{min(level, 100.3e3)}, 2+]]", "experiments.capture.uncertainty=30%"
-    result = fit(tmp_path, "U-238", *settings)
+    result = fit(tmp_path, "U-238", *settings, "model.accept_levels=true")
     export(result, tmp_path / "o", "--template", write_template(tmp_path / "template", move))
     fitted = predicted(result, tmp_path, ["total", "capture"], [LOW, HIGH], ENERGIES)
     assert_processed_as_fitted(tmp_path / "o", fitted)

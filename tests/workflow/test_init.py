@@ -81,8 +81,7 @@ def test_the_examples_are_named_when_none_is():
 
 
 def test_a_made_up_tape(tmp_path):
-    outcome = command("init", "--endf", write_template(tmp_path / "tape"))
-    assert "2+ at 44.916 keV, 4+ at 148.38 keV" in outcome.stderr
+    command("init", "--endf", write_template(tmp_path / "tape"))
     text = (tmp_path / "u238.yaml").read_text()
     deck = yaml.safe_load(text)
     assert float(deck["parameters"]["S1"]["value"]) == 1.7e-4
@@ -91,7 +90,7 @@ def test_a_made_up_tape(tmp_path):
     assert float(deck["parameters"]["D0"]["value"].split()[0]) == pytest.approx(
         20 * 1.05, rel=0.005
     )
-    for key in ("pairing_energy", "Rinf1", "44.916 keV"):
+    for key in ("pairing_energy", "Rinf1"):
         assert re.search(rf"{key}.*# .*ASSUMED", text)
     command("check", "u238.yaml")
 
@@ -186,12 +185,6 @@ def test_the_first_wave_that_is_left_out_hardly_adds_to_capture(top, tmp_path):
         for more in ({}, {"model.max_l": wave, f"parameters.S{wave}": 1e-4})
     )
     assert 1 < whole.mean[-1] / kept.mean[-1] < 1.02
-
-
-def test_a_range_beyond_the_last_level_is_warned_of(tmp_path):
-    options = "--endf", write_template(tmp_path / "tape"), "--energy-range", "20keV"
-    assert "no level" not in command("init", *options, "140keV", "-o", "a.yaml").stderr
-    assert "no level above 148.38 keV" in command("init", *options, "400keV").stderr
 
 
 def test_a_deck_with_no_experiments_has_all_three_terms_and_runs(tmp_path):

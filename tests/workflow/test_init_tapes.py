@@ -117,7 +117,7 @@ def test_an_isomer_through_init_a_fit_and_both_exports(tmp_path):
     model = yaml.safe_load((tmp_path / "am242m.yaml").read_text())["model"]
     assert model["target"] == "Am-242m"
     assert float(model["binding_energy"].split()[0]) == pytest.approx(6.3649 + 0.0486, abs=1e-3)
-    assert model["levels"][0] == ["-48.6 keV", "1-"]
+    assert model["levels"][0] == ["-48.603 keV", "1-"]
 
     data = f"{{columns: [energy_eV, cross_section_b], rows: [[{LOW}, 13], [{HIGH}, 11]]}}"
     settings = (
@@ -135,7 +135,7 @@ def test_an_isomer_through_init_a_fit_and_both_exports(tmp_path):
         files = PARSER.parsefile(path)
         header = [files[1][451][key] for key in ("MAT", "ZA", "LISO", "LIS", "ELIS")]
         assert header == [9547, 95242, 1, 2, 48600]
-        assert [files[3][52][key] for key in ("QM", "QI")] == [48600, 4500]
+        assert [files[3][52][key] for key in ("QM", "QI")] == [48600, 4500 if options else 4510]
         assert np.interp(3e4, *curves(path)[51]) == pytest.approx(expected, rel=1e-3)
     assert not broken_rules(tmp_path / "alone")
     assert PARSER.parsefile("alone")[3][102]["QM"] == pytest.approx(6.4135e6, abs=1e3)

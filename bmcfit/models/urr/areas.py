@@ -57,7 +57,7 @@ def resonance_areas(inputs: Inputs, energies: Array, partials: bool) -> Areas:
     mean_square, width = np.zeros((2, *mean.shape))
     density = np.zeros((len(energies), size, size), complex)
     for index, channels in enumerate(states.entrances):
-        entrances = [c.wave for c in channels for _ in range(c.multiplicity)]
+        entrances = [c.wave for c in channels for _ in range(int(c.multiplicity))]
         elastic, phases = states.elastic[entrances].T, omega[entrances].T
         first, second, whole = mean[index], np.zeros_like(density), elastic.sum(axis=1)
         first[:, -1] = (elastic * phases).sum(axis=1)

@@ -5,6 +5,7 @@ their number of open channels, so they are sorted by it, most first. *Slot* j th
 channel of the first n_j cells, and a sum over each cell's channels is one slice addition a slot.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,10 +13,14 @@ import numpy as np
 
 from bmcfit.arrays import Array, BoolArray, IntArray
 from bmcfit.models.nuclides import SpinParity
-from bmcfit.models.urr.nucleus import Nucleus
+from bmcfit.models.urr.nucleus import Level, Nucleus
 
 FISSION = -1
 """Stands for the level of a fission channel. The ground state is level 0."""
+_SPIN_CUTOFF = 0.83, 0.26
+"""σ = 0.83 A^0.26 for low levels. The level table's spins give a σ that is 2 to 12% larger."""
+_FEWEST_CHANNELS = 1e-3
+"""A smaller mean number is taken as none."""
 
 
 class Channel(NamedTuple):
@@ -24,12 +29,37 @@ class Channel(NamedTuple):
     level: int
     wave: int
     """l; for fission, the channel's place in `Nucleus.fission`."""
-    multiplicity: int
+    multiplicity: float
+    """How many there are, which for a level of unknown spin is a mean."""
 
 
 def multiplicity(spin: float, wave: int, total: float) -> int:
     """How many channel spins of a neutron and a level of this spin couple with l to J."""
     return sum(abs(wave - s) <= total <= wave + s for s in {abs(spin - 0.5), spin + 0.5})
+
+
+def _channels_to(level: Level, wave: int, state: SpinParity, mass_number: int) -> float:
+    """How many channels with this l lead from a compound state to a level.
+
+    An unknown spin I has the probability exp(−I²/2σ²) − exp(−(I + 1)²/2σ²), and either parity.
+    """
+    if level.state is not None:
+        is_allowed = level.state.parity * (-1) ** wave == state.parity
+        return level.weight * multiplicity(level.state.spin, wave, state.spin) if is_allowed else 0
+    two_variances = 2 * (_SPIN_CUTOFF[0] * mass_number ** _SPIN_CUTOFF[1]) ** 2
+
+    def at_least(spin: float) -> float:
+        return math.exp(-(spin**2) / two_variances)
+
+    lowest = mass_number % 2 / 2
+    spins = (state.spin - wave - 0.5 + step for step in range(2 * wave + 2))
+    mean = sum(
+        (at_least(spin) - at_least(spin + 1)) * multiplicity(spin, wave, state.spin)
+        for spin in spins
+        if spin >= 0
+    )
+    count = level.weight * mean / (2 * at_least(lowest))
+    return count if count > _FEWEST_CHANNELS else 0
 
 
 def compound_states(nucleus: Nucleus) -> list[SpinParity]:
@@ -46,12 +76,12 @@ def compound_states(nucleus: Nucleus) -> list[SpinParity]:
 
 def channels_of(nucleus: Nucleus, state: SpinParity) -> list[Channel]:
     """A state's elastic channels, its fission channel, then the others in order of opening."""
-    levels = [nucleus.ground, *(level.state for level in nucleus.levels or ())]
+    levels = [Level(0.0, nucleus.ground), *(nucleus.levels or ())]
     channels = [
         Channel(number, wave, count)
-        for number, (spin, parity) in enumerate(levels)
+        for number, level in enumerate(levels)
         for wave in range(nucleus.max_l + 1)
-        if parity * (-1) ** wave == state.parity and (count := multiplicity(spin, wave, state.spin))
+        if (count := _channels_to(level, wave, state, nucleus.target.mass_number))
     ]
     if state in nucleus.fission:
         channels.append(Channel(FISSION, nucleus.fission.index(state), 1))
@@ -108,10 +138,11 @@ class Scheme:
         # Padding of no multiplicity goes first, so that the elastic channels end in one column.
         starts = [self._entrances - count for count in elastic]
         width = max(start + len(row) for start, row in zip(starts, rows, strict=True))
-        table = np.zeros((len(rows), width, len(Channel._fields)), dtype=int)
+        table = np.zeros((len(rows), width, len(Channel._fields)))
         for padded, start, row in zip(table, starts, rows, strict=True):
             padded[start : start + len(row)] = row
-        self._level, self._wave, self._multiplicity = table.transpose(2, 0, 1)
+        self._level, self._wave = table[..., 0].astype(int), table[..., 1].astype(int)
+        self._multiplicity = table[..., 2]
         # The energy at which each opens. FISSION indexes the last entry, and padding never opens.
         self._opens = np.array([0.0, *nucleus.thresholds, 0.0])[self._level]
         self._opens[self._multiplicity == 0] = np.inf
@@ -136,7 +167,7 @@ class Scheme:
             Slot(slice(end - size, end), slice(size))
             for size, end in zip(sizes, np.cumsum(sizes).tolist(), strict=True)
         )
-        count = self._multiplicity[state[cell], slot, None].astype(float)
+        count = self._multiplicity[state[cell], slot, None]
         return ChannelLayout(
             output=output,
             state=state,

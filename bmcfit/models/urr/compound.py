@@ -105,8 +105,9 @@ def _check_structure(nucleus: Nucleus) -> None:
     states = compound_states(nucleus)
     if nucleus.levels is None:
         raise InputError(
-            f"partial cross sections of {nucleus.name} need its excited levels under model, as in "
-            "levels: [[44.916 keV, 2+]]; write levels: [] if none lies in the energy range"
+            f"partial cross sections of {nucleus.name} need its excited levels, which bmcfit's "
+            "table lacks: give them under model, as in levels: [[44.916 keV, 2+]], or write "
+            "levels: [] if none lies in the energy range"
         )
     for state in nucleus.fission:
         if state not in states:

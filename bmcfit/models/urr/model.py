@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
+from bmcfit.deck.node import Node
 from bmcfit.deck.variables import Quantity
 from bmcfit.errors import InputError
 from bmcfit.inference.problem import Stage
@@ -12,6 +13,7 @@ from bmcfit.models.base import OMITTED_SHARE, Model, NextTerm, Reaction, Scatter
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.kernels import KernelSum, Part
 from bmcfit.models.urr.nucleus import COMPOUND_KEYS, FISSION_KEYS, Nucleus, fission_name
+from bmcfit.models.urr.omitted_keys import with_levels, with_max_l
 from bmcfit.models.urr.total import Total
 
 OMITTED_STRENGTH = 1e-4
@@ -19,6 +21,8 @@ OMITTED_STRENGTH = 1e-4
 NEGLIGIBLE_WAVE = 5e-4
 """As a share of the total. Most of a weak wave is captured, so that is 1 or 2% of capture."""
 HIGHEST_L = 3
+LEVELS_SHARE = 0.02
+"""The most by which the known levels may change a cross section that has a deck's own."""
 _SCAN_STEP = 0.02
 """In ln E: the energy up to which the model holds is found to 2%."""
 
@@ -35,10 +39,33 @@ class UrrModel(Model):
     def __init__(self, nuclei: Sequence[Nucleus], has_scatter: bool = False) -> None:
         self.has_scatter = has_scatter
         self.nuclei = {nucleus.name: nucleus for nucleus in nuclei}
+        self._highest: dict[str, float] = {}
+        """The highest energy at which the deck uses each nuclide."""
         super().__init__({name: nucleus.target.awr for name, nucleus in self.nuclei.items()})
 
     def nucleus(self, nuclide: str) -> Nucleus:
         return self.nuclei[nuclide]
+
+    def given(self, node: Node, declared: Collection[str]) -> Model:
+        nuclei = [with_max_l(nucleus, node, declared) for nucleus in self.nuclei.values()]
+        return UrrModel(nuclei, self.has_scatter)
+
+    def for_use(
+        self,
+        node: Node,
+        highest: Mapping[Reaction, float],
+        shielded: Collection[str],
+        has_run: bool,
+    ) -> Model:
+        nuclei, tops = [], {}
+        for name, nucleus in self.nuclei.items():
+            own = {each.name: high for each, high in highest.items() if each.nuclide == name}
+            if name in shielded or own.keys() - {"total"}:
+                tops[name] = max(own.values())
+            nuclei.append(with_levels(nucleus, node, tops.get(name), own, has_run))
+        model = UrrModel(nuclei, self.has_scatter)
+        model._highest = tops
+        return model
 
     def quantities(
         self, reactions: Collection[Reaction], declared: Collection[str]
@@ -72,6 +99,11 @@ class UrrModel(Model):
             ]
             if names != ["total"] and nucleus.max_l > 0 and "Gg1" not in inputs:
                 used.append(f"{prefix}Gg1 = {prefix}Gg0")
+            if nucleus.infers_max_l:
+                used.append(f"{prefix}max_l = {nucleus.max_l}")
+            if nucleus.has_tabulated_levels:
+                listed = ", ".join(map(str, nucleus.levels or ()))
+                used.append(f"{prefix}levels = [{listed}], from ENSDF")
         return used
 
     def thresholds(self, reaction: Reaction) -> Sequence[float]:
@@ -82,10 +114,16 @@ class UrrModel(Model):
     ) -> None:
         super().check_energies(reaction, low, high, values)
         nucleus = self.nuclei[reaction.nuclide]
+        for number, level in enumerate(nucleus.levels or (), 1):
+            if reaction.name == f"inelastic_{number}" and level.state is None:
+                raise InputError(
+                    f"{reaction.name} of {nucleus.name} needs the spin and parity of its level, "
+                    f"{level}: give them under levels, or use inelastic"
+                )
         limit = energy_limit(nucleus, values, high)
         if limit < high:
             wave = nucleus.max_l + 1
-            advice = f"raise max_l and give S{wave}, or " if wave <= HIGHEST_L else ""
+            advice = "".join(f"{each}, or " for each in _adding_waves([nucleus]))
             raise InputError(
                 f"with max_l: {nucleus.max_l}, the model of {nucleus.name} holds up to "
                 f"{limit / 1e3:.4g} keV, not {high / 1e3:.6g} keV: beyond, the l = {wave} wave "
@@ -101,13 +139,40 @@ class UrrModel(Model):
     def with_next_term(self, nuclides: Collection[str]) -> NextTerm:
         waves = sorted({self.nuclei[name].max_l + 1 for name in nuclides})
         term = f"the omitted l = {' or '.join(map(str, waves))} wave"
-        strengths = " or ".join(f"S{wave}" for wave in waves if wave <= HIGHEST_L)
         nuclei = [with_next_wave(n) if n.name in nuclides else n for n in self.nuclei.values()]
         return NextTerm(
             UrrModel(nuclei),
             f"{term}, with a strength function of {OMITTED_STRENGTH:g},",
-            (f"raise max_l and give {strengths}",) if strengths else (),
+            _adding_waves([self.nuclei[name] for name in nuclides]),
         )
+
+    def with_other_structure(self, nuclide: str, high: float) -> Sequence[NextTerm]:
+        from bmcfit.models.urr.known_levels import corrected, line_to_paste, with_doubt
+
+        nucleus, found = self.nuclei[nuclide], []
+        names = [f"inelastic_{number}" for number in range(1, len(nucleus.thresholds) + 1)]
+        if correction := corrected(nucleus, high):
+            places = correction.places
+            line = line_to_paste(nucleus, max(high, self._highest.get(nuclide, 0)))
+            remedy = (
+                f"in the model of {nuclide}, leave out levels, or write\n  {line}\n"
+                "or if you mean your own levels, add\n  accept_levels: true"
+            )
+            renamed = {names[mine]: f"inelastic_{theirs + 1}" for mine, theirs in places.items()}
+            term = f"the known levels, {correction.differences},"
+            other, counterparts = UrrModel([correction.nucleus]), dict.fromkeys(names) | renamed
+            found.append(
+                NextTerm(other, term, (remedy,), LEVELS_SHARE, counterparts, nucleus.accept_levels)
+            )
+        if doubted := with_doubt(nucleus, high):
+            levels = dict(zip(names, nucleus.levels or (), strict=True))
+            unknown = [name for name, level in levels.items() if level.state is None]
+            term = f"the doubt in the levels of unknown spin, from {levels[unknown[0]]} up,"
+            remedy = "list levels with spins of your own"
+            found.append(
+                NextTerm(UrrModel([doubted]), term, (remedy,), counterparts=dict.fromkeys(unknown))
+            )
+        return found
 
     def stage(
         self,
@@ -159,6 +224,14 @@ class UrrModel(Model):
         for nuclide in dict.fromkeys(reaction.nuclide for reaction in reactions):
             names = (reaction.name for reaction in reactions if reaction.nuclide == nuclide)
             yield self.nuclei[nuclide], list(dict.fromkeys(names))
+
+
+def _adding_waves(nuclei: Collection[Nucleus]) -> tuple[str, ...]:
+    """How a deck adds the next wave to these, if it can."""
+    short = [each for each in nuclei if each.max_l < HIGHEST_L]
+    strengths = " or ".join(sorted({f"S{each.max_l + 1}" for each in short}))
+    first = "" if all(each.infers_max_l for each in short) else "raise max_l and "
+    return (f"{first}give {strengths}",) if short else ()
 
 
 def _name(

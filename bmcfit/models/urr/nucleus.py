@@ -7,6 +7,10 @@ from bmcfit.deck.variables import Quantity
 from bmcfit.errors import InputError
 from bmcfit.models.nuclides import NEUTRON_MASS, SpinParity, Target
 
+MAX_LEVELS = 40
+"""As many as ENDF-6 can hold."""
+UNKNOWN = "unknown"
+"""What a deck writes for a level's spin and parity if they are not known."""
 SAME_LEVEL = 0.03
 """Relative. Older evaluations round the energies of levels."""
 
@@ -29,7 +33,30 @@ FISSION_KEYS = {
 class Level(NamedTuple):
     energy: float
     """In eV above the target's own state, so negative for a level below an isomer."""
-    state: SpinParity
+    state: SpinParity | None
+    """None stands for the mean over all spins and both parities."""
+    lumped: float | None = None
+    """How many levels it stands for, if it is a lump of a continuum."""
+    is_tentative: bool = False
+    """Whether the state is only the likeliest."""
+
+    @property
+    def is_lump(self) -> bool:
+        return self.lumped is not None
+
+    @property
+    def weight(self) -> float:
+        return self.lumped or 1
+
+    @property
+    def in_deck(self) -> list[str]:
+        """Its entry under a deck's `levels`."""
+        state = f"({self.state})" if self.is_tentative else str(self.state or UNKNOWN)
+        count = [f"{self.lumped:g}"] if self.is_lump else []
+        return [f"{self.energy / 1e3:.7g} keV", state, *count]
+
+    def __str__(self) -> str:
+        return f"[{', '.join(self.in_deck)}]"
 
 
 class Nucleus(NamedTuple):
@@ -37,13 +64,18 @@ class Nucleus(NamedTuple):
     target: Target
     max_l: int
     levels: tuple[Level, ...] | None = None
-    """Excited levels in ascending order; None if the deck is silent about them."""
+    """Excited levels in ascending order; None if neither the deck nor the table has them."""
     fission: tuple[SpinParity, ...] = ()
     """The compound states that have a fission channel."""
     given: Mapping[str, float | str] = {}
     """Quantities set in the model's section, each to a number or to a parameter's name."""
     prefix: str = ""
     """What goes before the names of this nuclide's parameters."""
+    accept_levels: bool = False
+    """Whether the deck means its levels to differ from the known ones."""
+    has_tabulated_levels: bool = False
+    infers_max_l: bool = False
+    """Whether `max_l` is that of the highest strength function that the deck declares."""
 
     @property
     def default_radius(self) -> float:
@@ -54,6 +86,10 @@ class Nucleus(NamedTuple):
         """The laboratory energy at which each level opens, in eV: negative below an isomer."""
         awr = self.target.awr
         return [level.energy * (awr + 1) / awr for level in self.levels or ()]
+
+    def open_levels(self, energy: float) -> int:
+        """How many levels open below a neutron's energy in eV."""
+        return sum(threshold < energy for threshold in self.thresholds)
 
     @property
     def ground(self) -> SpinParity:

@@ -7,10 +7,13 @@ from bmcfit.deck.sources import Sources
 from bmcfit.deck.variables import Quantity
 from bmcfit.models.keys import read_state, read_target
 from bmcfit.models.nuclides import SpinParity, Target
+from bmcfit.models.urr.level_table import tabulated_levels
 from bmcfit.models.urr.model import HIGHEST_L, UrrModel
 from bmcfit.models.urr.nucleus import (
     COMPOUND_KEYS,
     FISSION_KEYS,
+    MAX_LEVELS,
+    UNKNOWN,
     Level,
     Nucleus,
     check_isomer_level,
@@ -18,9 +21,7 @@ from bmcfit.models.urr.nucleus import (
 )
 
 MODEL_KEYS = ("type", "nuclides", "resonance_scatter", "defect")
-NUCLEUS_KEYS = ("target", "max_l", "levels", "fission", *COMPOUND_KEYS)
-MAX_LEVELS = 40
-"""As many as ENDF-6 can hold."""
+NUCLEUS_KEYS = ("target", "max_l", "levels", "accept_levels", "fission", *COMPOUND_KEYS)
 NUCLEAR_ENERGIES = ("binding_energy", "pairing_energy", "barrier", "curvature")
 """Keys whose values are of the order of MeV, which is how the literature gives them."""
 _MOST_MEV = 20
@@ -63,21 +64,26 @@ def _read_nucleus(node: Node) -> Nucleus:
             raise channel.error(f"{state} has two fission channels: lump them, and add their dof")
         channels.append(state)
         given |= {fission_name(key, state): value for key, value in values.items()}
-    levels = _read_levels(node["levels"], target) if "levels" in node else None
-    max_l = node["max_l"].integer(0, HIGHEST_L)
-    return Nucleus(name, target, max_l, levels, tuple(channels), given)
+    levels = _read_levels(node["levels"], target) if "levels" in node else tabulated_levels(target)
+    max_l = node["max_l"].integer(0, HIGHEST_L) if "max_l" in node else HIGHEST_L
+    return Nucleus(name, target, max_l, levels, tuple(channels), given)._replace(
+        accept_levels="accept_levels" in node and node["accept_levels"].boolean(),
+        infers_max_l="max_l" not in node,
+    )
 
 
 def _read_levels(node: Node, target: Target) -> tuple[Level, ...]:
     if len(node.sequence()) > MAX_LEVELS:
         raise node.error(f"past the limit of {MAX_LEVELS} levels")
-    refuse_lost_units((e.sequence(2)[0] for e in node.sequence() if e.is_list), "eV")
-    levels: list[Level] = []
     for entry in node.sequence():
         if not entry.is_list:
             raise entry.error("expected a list of levels, as in [[44.916 keV, 2+], [148 keV, 4+]]")
-        energy, state = entry.sequence(2)
-        level = Level(energy.quantity("eV"), read_state(state, target.mass_number))
+        if len(entry.sequence()) not in (2, 3):
+            raise entry.error("expected a level's energy, and its spin and parity: [45 keV, 2+]")
+    refuse_lost_units((entry.sequence()[0] for entry in node.sequence()), "eV")
+    levels: list[Level] = []
+    for entry in node.sequence():
+        energy, level = entry.sequence()[0], _read_level(entry, target)
         if target.isomer:
             with energy.blame():
                 check_isomer_level(target, level)
@@ -87,6 +93,18 @@ def _read_levels(node: Node, target: Target) -> tuple[Level, ...]:
             raise energy.error("list each level once, in ascending order of energy")
         levels.append(level)
     return tuple(levels)
+
+
+def _read_level(node: Node, target: Target) -> Level:
+    """`[45 keV, 2+]`, `[45 keV, (2+)]`, `[45 keV, unknown]`, or `[450 keV, unknown, 6]` for six."""
+    energy, state, *count = node.sequence()
+    excitation = energy.quantity("eV")
+    if state.text().lower() == UNKNOWN:
+        return Level(excitation, None, count[0].number(positive=True) if count else None)
+    if count:
+        raise count[0].error(f"only a level whose spin is `{UNKNOWN}` takes a number of levels")
+    spin_parity = read_state(state, target.mass_number)
+    return Level(excitation, spin_parity, is_tentative="(" in state.text())
 
 
 def _read_fission(node: Node, target: Target) -> tuple[SpinParity, dict[str, float | str]]:

@@ -121,6 +121,9 @@ def check_waves(subject: Subject, design: Design, span: Span) -> list[str]:
     total = model.stage(top, values, {})(np.empty((0, 1))).item()
     notes = []
     for reaction, omission in omissions(model, reactions, *span, values).items():
+        if omission.is_accepted:
+            notes.append(f"The deck has levels of its own: {omission.finding}.")
+            continue
         if reaction.name in chief or omission.change > CROSS_SECTION_ERROR * total:
             raise omission.error()
         notes.append(f"One small cross section is rough: {omission.finding}.")

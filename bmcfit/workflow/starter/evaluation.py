@@ -11,18 +11,15 @@ from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.curves import (
     CAPTURE,
     FISSION,
-    INELASTIC,
-    LEVEL_ZERO,
     NAMES,
     TOTAL,
-    read_curves,
 )
 from bmcfit.formats.endf.resolved import read_resolved
 from bmcfit.formats.endf.tape import Material
 from bmcfit.formats.endf.unresolved import Unresolved, read_unresolved
 from bmcfit.formats.ripl.resonances import read_resonances
 from bmcfit.models.base import Reaction
-from bmcfit.models.nuclides import SpinParity, Target, look_up, standard_name, states
+from bmcfit.models.nuclides import SpinParity, Target, look_up, standard_name
 from bmcfit.models.urr.channels import multiplicity
 from bmcfit.models.urr.compound import constant_defaults
 from bmcfit.models.urr.endf_mapping import (
@@ -34,10 +31,10 @@ from bmcfit.models.urr.endf_mapping import (
     scattering_radius_line,
 )
 from bmcfit.models.urr.model import HIGHEST_L, NEGLIGIBLE_WAVE, energy_limit
-from bmcfit.models.urr.nucleus import Level, Nucleus, same_level
-from bmcfit.models.urr.reader import MAX_LEVELS
+from bmcfit.models.urr.nucleus import Nucleus
 from bmcfit.workflow.starter.estimate import Estimate
 from bmcfit.workflow.starter.fission import FissionChannel, tape_channels, typical_channels
+from bmcfit.workflow.starter.levels import starting_levels
 from bmcfit.workflow.starter.mass_trends import (
     LIGHTEST,
     LIGHTEST_FISSILE,
@@ -80,9 +77,8 @@ class StartingNuclide:
         self._parity_known = target.ground is not None and target.ground.spin == spin
         ground = target.ground if self._parity_known and target.ground else SpinParity(spin, 1)
         nucleus = Nucleus(name, target._replace(ground=ground), HIGHEST_L)
-        levels = dict(self._levels(nucleus))
-        self._known_levels = [level for level, known in levels.items() if known]
-        self.nucleus = nucleus._replace(levels=tuple(levels))
+        self._levels = starting_levels(nucleus, self.span.high, material, ripl)
+        self.nucleus = self._levels.nucleus
 
         self._compound = constant_defaults(self.nucleus)
         capture = (material.files if material else {}).get(3, {}).get(CAPTURE, {"QM": 0.0})
@@ -135,17 +131,7 @@ class StartingNuclide:
             yield f"the target's {unknown} not known: {self.nucleus.ground} is assumed"
         if sparse := self._too_few_resonances():
             yield sparse
-        levels = zip(self.nucleus.levels or (), self.nucleus.thresholds, strict=True)
-        opening = [level for level, threshold in levels if threshold < self.span.high]
-        if guessed := [level for level in opening if level not in self._known_levels]:
-            listed = ", ".join(f"{level.state} at {in_kev(level.energy)}" for level in guessed)
-            yield f"a tape has no spins of levels, so check those assumed: {listed}"
-        excitation = self.nucleus.target.excitation
-        if excitation and not any(level.energy < 0 for level in opening):
-            yield (
-                "the tape has no scattering to the levels below this isomer: add them to the "
-                f"deck, from its ground state at {in_kev(-excitation)}"
-            )
+        yield from self._levels.warnings
         spin = self.nucleus.ground.spin
         for ladder in self._ranges[0].ladders if self._ranges else ():
             if not multiplicity(spin, ladder.wave, ladder.spin):
@@ -153,12 +139,6 @@ class StartingNuclide:
                     f"the tape's resonances with l = {ladder.wave} and J = {ladder.spin:g} are "
                     f"left out, since a target of spin {spin:g} cannot form them"
                 )
-        if len(opening) == len(self.nucleus.thresholds) and self._may_lack_levels():
-            last = f"above {in_kev(opening[-1].energy)}" if opening else "at all"
-            yield (
-                f"the tape has no level {last}: add to the deck any that opens "
-                f"below {in_kev(self.span.high)}, or capture will be too high"
-            )
 
     def comparison(self, bound: BoundModel) -> str:
         """How far the model at the priors' means is from the tape's own cross sections."""
@@ -192,15 +172,7 @@ class StartingNuclide:
         yield commented(f"binding_energy: {self._compound['binding_energy'] / 1e6:.6g} MeV", source)
         source = f"{MARK}: 12/sqrt(A) MeV for each even Z or N"
         yield commented(f"pairing_energy: {pairing / 1e6:.3g} MeV", source)
-        source = "energies from the inelastic Q values"
-        if nucleus.target.isomer:
-            source += ", counted from the isomer"
-        yield commented("levels:" + ("" if nucleus.levels else " []"), source)
-        for level in nucleus.levels or ():
-            entry = f"  - [{in_kev(level.energy)}, {level.state}]"
-            known = level in self._known_levels
-            source = "from NUBASE2020" if known else f"{MARK}: a rotational band"
-            yield commented(entry, f"spin and parity {source}")
+        yield from self._levels.lines
         if self._fissions:
             yield "fission:"
         elif (nucleus.target.charge or 0) >= LIGHTEST_FISSILE:
@@ -262,41 +234,6 @@ class StartingNuclide:
             if energy_limit(nucleus, values, high, NEGLIGIBLE_WAVE) >= high:
                 return max_l
         return HIGHEST_L
-
-    def _may_lack_levels(self) -> bool:
-        """Whether the tape has inelastic scattering in the range, and so could have more levels."""
-        if self._material is None:
-            return True
-        inelastic = read_curves(self._material).get(INELASTIC)
-        return bool(self.nucleus.levels) or bool(inelastic and inelastic.at(self.span.high, "left"))
-
-    def _levels(self, nucleus: Nucleus) -> Iterator[tuple[Level, bool]]:
-        """Those that open in the range, and the next, each with whether its spin is known.
-
-        The mass table has the spins of long-lived states. Others get the ground state's band.
-        """
-        if self._material is None:
-            return
-        target, sections = nucleus.target, self._material.files.get(3, {})
-        known = list(states(target.mass_number, target.charge).values())
-        spin, parity = (known[0].ground if target.isomer else None) or nucleus.ground
-        step = 2 if spin == 0 and target.mass_number % 2 == 0 else 1
-        previous = -np.inf
-        for mt in range(LEVEL_ZERO + 1, LEVEL_ZERO + MAX_LEVELS + 1):
-            if mt not in sections or previous > self.span.high:
-                return
-            energy = -float(sections[mt]["QI"])
-            if energy < previous or energy == 0 or (energy < 0 and not target.isomer):
-                raise self._material.error(
-                    f"by its Q value, MT{mt} is a level below the one before it, or no excited one",
-                    self._material.line(3, mt, 1),
-                )
-            previous = energy
-            matches = (s for s in known if same_level(s.excitation - target.excitation, energy))
-            state = next((each.ground for each in matches), None)
-            if state is None:
-                spin += step
-            yield Level(energy, state or SpinParity(spin, parity)), state is not None
 
 
 def _span(span: Span | None, material: Material | None, ranges: Sequence[Unresolved]) -> Span:

@@ -278,6 +278,14 @@ def test_which_nuclides_fission():
     below_the_barrier = "U-234 Np-237 Pu-238 Pu-240 Pu-242 Am-241 Cm-248 Cf-252"
     assert all(map(fissions, f"{fissile} {below_the_barrier}".split()))
     assert not any(map(fissions, ("Au-197", "Ra-226", "Th-232", "U-238")))
+    assert "fission" in StartingNuclide("U-238", Span(3e3, 7e5), None, None).reactions
+
+
+def test_a_fissile_nuclide_without_a_tape(tmp_path):
+    path = tmp_path / "deck.yaml"
+    command("init", "--nuclide", "Pu-239", "--energy-range", "3keV", "30keV", "-o", path)
+    assert yaml.safe_load(path.read_text())["correlations"] == [["Gf_even", "Gf_odd", 0.8]]
+    command("check", path)
 
 
 @pytest.mark.parametrize("name", ["H-1", "O-16", "Al-27", "Fe-56", "Pb-208"])

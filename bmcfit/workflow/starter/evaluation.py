@@ -33,7 +33,13 @@ from bmcfit.models.urr.endf_mapping import (
 from bmcfit.models.urr.model import HIGHEST_L, NEGLIGIBLE_WAVE, energy_limit
 from bmcfit.models.urr.nucleus import Nucleus
 from bmcfit.workflow.starter.estimate import Estimate
-from bmcfit.workflow.starter.fission import FissionChannel, tape_channels, typical_channels
+from bmcfit.workflow.starter.fission import (
+    SHARED_CORRELATION,
+    SHARED_WIDTHS,
+    FissionChannel,
+    tape_channels,
+    typical_channels,
+)
 from bmcfit.workflow.starter.levels import starting_levels
 from bmcfit.workflow.starter.mass_trends import (
     LIGHTEST,
@@ -92,7 +98,7 @@ class StartingNuclide:
             raise material.error("it gives no usable Q value for capture (MF3/MT102)")
         if not ranges and (target.mass_number < LIGHTEST or self._excitation < _LEAST_EXCITATION):
             raise InputError(f"{name} has too few resonances at any energy for a model of averages")
-        self._barrier = fission_barrier(target.charge or 0, binding)
+        self._barrier = fission_barrier(target.charge or 0, binding, self.span.high)
 
         self._averages = from_endf(ranges[0], self.nucleus) if ranges else None
         self._own_radius = self._averages.channel_radius if self._averages else None
@@ -203,6 +209,12 @@ class StartingNuclide:
             yield _lognormal(prefix + name, priors[name], 1e-3, " meV")
         for name, width in {each.parameter: each.width for each in self._fissions}.items():
             yield _lognormal(prefix + name, width, 1e-3, " meV")
+
+    def correlation_lines(self, prefix: str) -> Iterator[str]:
+        """Its entries under the deck's `correlations`."""
+        if {each.parameter for each in self._fissions} == set(SHARED_WIDTHS):
+            names = ", ".join(prefix + name for name in SHARED_WIDTHS)
+            yield commented(f"- [{names}, {SHARED_CORRELATION}]", f"{MARK}: they share a barrier")
 
     @property
     def _fissions(self) -> list[FissionChannel]:

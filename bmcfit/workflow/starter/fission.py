@@ -16,6 +16,10 @@ from bmcfit.workflow.starter.text import MARK
 
 _TAPE_UNCERTAINTY = 0.4
 _TYPICAL_DOF = 2
+SHARED_WIDTHS = "Gf_even", "Gf_odd"
+"""Of the states that waves of even and of odd l form, where no tape gives the widths."""
+SHARED_CORRELATION = 0.8
+"""Most of their error is that of the barrier. With none, sampling is several times as slow."""
 
 
 class FissionChannel(NamedTuple):
@@ -53,7 +57,7 @@ def typical_channels(nucleus: Nucleus, barrier: float, spacing: float) -> Iterat
     keys = f"dof: {_TYPICAL_DOF}, barrier: {barrier / 1e3:.0f} keV, "
     keys += f"curvature: {CURVATURE / 1e3:g} keV"
     for state in compound_states(nucleus):
-        name = "Gf_even" if state.parity == ground.parity else "Gf_odd"
+        name = SHARED_WIDTHS[0 if state.parity == ground.parity else 1]
         yield FissionChannel(state, name, width, keys)
 
 

@@ -83,6 +83,9 @@ class DeckLayout:
         yield "parameters:"
         for name, nuclide in self.nuclides.items():
             yield from _indented(nuclide.parameter_lines(self._prefix(name)))
+        entries = (each.correlation_lines(self._prefix(n)) for n, each in self.nuclides.items())
+        if correlations := [line for lines in entries for line in lines]:
+            yield from ("correlations:", *_indented(correlations))
 
     def _solver(self) -> Iterator[str]:
         yield "solver:"

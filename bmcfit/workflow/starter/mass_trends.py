@@ -61,11 +61,12 @@ _BARRIERS = {90: 6.7e6, 92: 6.2e6, 96: 6.2e6, 98: 5.5e6}
 """The effective height of the compound nucleus's fission barrier in eV, by Z."""
 CURVATURE = 0.75e6
 """Its ħω in eV."""
-_DEEPEST_FISSION = 1.2e6
-"""Further below the barrier, fission is about 1% of capture or less: but not from plutonium on."""
-_PLUTONIUM = 94
-_HIGHEST_BARRIER, _FISSION_LOG_STD = 1.1e6, 1.5
-"""Set on EXFOR's fission near 30 keV, for 28 actinides. It falls no further for deeper ones."""
+_PLUTONIUM, _HIGHEST_BARRIER = 94, 1.1e6
+"""From plutonium on, no nuclide fissions less than a barrier this far above B would let it."""
+_FISSION_LOG_STD = 1.5
+"""This and the barriers were set on EXFOR's fission near 30 keV, for 28 actinides."""
+_NEGLIGIBLE_DEPTHS = 1.2e6, 0.8e6
+"""So far below the barrier at both ends of the range, fission is 1% of capture or less."""
 
 
 def mass_trends(nucleus: Nucleus, excitation: float, radius: float) -> dict[str, Estimate]:
@@ -99,16 +100,19 @@ def distant_level_std(mass_number: int) -> float:
     return 0.25 if 60 < mass_number <= 140 else 0.15
 
 
-def fission_barrier(charge: int, binding_energy: float) -> float | None:
-    """Its height above the binding energy in eV, or None if fission does not matter."""
+def fission_barrier(charge: int, binding_energy: float, high: float) -> float | None:
+    """Its height above the binding energy in eV, or None if fission is negligible up to `high`."""
     height = _interpolate(_BARRIERS, charge) - binding_energy
-    matters = charge >= _PLUTONIUM or (charge >= LIGHTEST_FISSILE and height < _DEEPEST_FISSION)
-    return height if matters else None
+    if charge >= _PLUTONIUM:
+        return min(height, _HIGHEST_BARRIER)
+    at_rest, at_top = _NEGLIGIBLE_DEPTHS
+    matters = height < at_rest or height - high < at_top
+    return height if charge >= LIGHTEST_FISSILE and matters else None
 
 
 def fission_strength(barrier: float) -> Estimate:
     """Γf/D = T/2π of one compound state, for two channels behind a Hill-Wheeler barrier."""
-    transmission = 2 / (1 + math.exp(2 * math.pi * min(barrier, _HIGHEST_BARRIER) / CURVATURE))
+    transmission = 2 / (1 + math.exp(2 * math.pi * barrier / CURVATURE))
     source = f"{MARK}: from a typical fission barrier"
     return Estimate.from_median(transmission / (2 * math.pi), _FISSION_LOG_STD, source)
 

@@ -281,6 +281,12 @@ def test_which_nuclides_fission():
     assert "fission" in StartingNuclide("U-238", Span(3e3, 7e5), None, None).reactions
 
 
+def test_a_spin_that_is_not_firm_is_marked():
+    nuclide = StartingNuclide("Np-236", SPAN, None, None)
+    assert re.match(r"target: .*6-.*ASSUMED: ENSDF", next(nuclide.model_lines("")))
+    assert "6- is assumed" in next(nuclide.guesses())
+
+
 def test_a_fissile_nuclide_without_a_tape(tmp_path):
     path = tmp_path / "deck.yaml"
     command("init", "--nuclide", "Pu-239", "--energy-range", "3keV", "30keV", "-o", path)

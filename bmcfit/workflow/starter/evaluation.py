@@ -17,7 +17,6 @@ from bmcfit.formats.endf.curves import (
 from bmcfit.formats.endf.resolved import read_resolved
 from bmcfit.formats.endf.tape import Material
 from bmcfit.formats.endf.unresolved import Unresolved, read_unresolved
-from bmcfit.formats.ripl.resonances import read_resonances
 from bmcfit.models.base import Reaction
 from bmcfit.models.nuclides import SpinParity, Target, look_up, standard_name
 from bmcfit.models.urr.channels import multiplicity
@@ -30,6 +29,7 @@ from bmcfit.models.urr.endf_mapping import (
     only_one,
     scattering_radius_line,
 )
+from bmcfit.models.urr.level_table import tabulated_scheme
 from bmcfit.models.urr.model import HIGHEST_L, NEGLIGIBLE_WAVE, energy_limit
 from bmcfit.models.urr.nucleus import Nucleus
 from bmcfit.workflow.starter.estimate import Estimate
@@ -79,9 +79,7 @@ class StartingNuclide:
         """The energies to fit."""
         name = _name(name, material)
         target = look_up(name)
-        spin, self._spin_source = _target_spin(target, material, ranges, ripl)
-        self._parity_known = target.ground is not None and target.ground.spin == spin
-        ground = target.ground if self._parity_known and target.ground else SpinParity(spin, 1)
+        ground, self._spin_doubt = _ground(target, material, ranges)
         nucleus = Nucleus(name, target._replace(ground=ground), HIGHEST_L)
         self._levels = starting_levels(nucleus, self.span.high, material, ripl)
         self.nucleus = self._levels.nucleus
@@ -132,9 +130,9 @@ class StartingNuclide:
 
     def guesses(self) -> Iterator[str]:
         """What was assumed that can change the answer."""
-        if not self._parity_known:
-            unknown = "parity is" if self._spin_source else "spin and parity are"
-            yield f"the target's {unknown} not known: {self.nucleus.ground} is assumed"
+        if self._spin_doubt:
+            ground = f"{self.nucleus.ground} is assumed ({self._spin_doubt})"
+            yield f"the target's spin or parity is not known: {ground}"
         if sparse := self._too_few_resonances():
             yield sparse
         yield from self._levels.warnings
@@ -166,11 +164,11 @@ class StartingNuclide:
     def model_lines(self, prefix: str) -> Iterator[str]:
         """The nuclide's keys of the model. `prefix` goes before its parameters' names."""
         nucleus, pairing = self.nucleus, self._compound["pairing_energy"]
-        if self._parity_known:
+        if not self._spin_doubt:
             yield commented(f"target: {nucleus.name}", f"{nucleus.ground}, from NUBASE2020")
         else:
             target = f"target: {{name: {nucleus.name}, spin_parity: {nucleus.ground}}}"
-            yield commented(target, f"{self._spin_source or 'spin and'} parity {MARK}")
+            yield commented(target, f"{MARK}: {self._spin_doubt}")
         yield f"max_l: {nucleus.max_l}"
         source = "capture's Q value" if self._binding_from_tape else "from NUBASE2020"
         if nucleus.target.isomer:
@@ -274,20 +272,18 @@ def _name(name: str | None, material: Material | None) -> str:
     raise material.error(cause, material.line(1, 451))
 
 
-def _target_spin(
-    target: Target, material: Material | None, ranges: Sequence[Unresolved], ripl: Path | None
-) -> tuple[float, str | None]:
-    """With whose it is, for the deck. None says that it is a guess."""
-    if ranges:
-        return ranges[0].target_spin, "the tape's spin;"
-    if target.ground:
-        return target.ground.spin, "from NUBASE2020;"
-    if material and (levels := read_resolved(material)):
-        return levels.target_spin, "the tape's spin;"
-    rows = read_resonances(ripl, target.charge or 0, target.mass_number) if ripl else {}
-    if 0 in rows and not target.isomer:
-        return rows[0].target_spin, "RIPL's spin;"
-    return (2.5 if target.mass_number % 2 else 2.0), None
+def _ground(
+    target: Target, material: Material | None, ranges: Sequence[Unresolved]
+) -> tuple[SpinParity, str | None]:
+    """The target's spin and parity, and where they are from unless they are firmly known."""
+    scheme = None if target.ground or target.isomer else tabulated_scheme(target)
+    listed = target.ground or (scheme.levels[0].state if scheme else None)
+    on_tape = ranges[0] if ranges else material and not listed and read_resolved(material)
+    if on_tape and (listed is None or listed.spin != on_tape.target_spin):
+        return SpinParity(on_tape.target_spin, 1), "the tape's spin, and a guessed parity"
+    if listed:
+        return listed, None if target.ground else "ENSDF's tentative ones"
+    return SpinParity(2.5 if target.mass_number % 2 else 2.0, 1), "a guess"
 
 
 def _lognormal(name: str, prior: Estimate, unit: float, suffix: str) -> str:

@@ -22,6 +22,9 @@ from bmcfit.results.endf.subject import Subject
 
 _DRAWS_AT_ONCE = 64
 _SAMPLES_FOR_MEAN = 4096
+_SAMPLES_FOR_SHAPE = 256
+_CORRECTED_EVERY = 5
+"""On Ta-181, this adds less error to the mean than its samples have."""
 _ABOVE_THRESHOLD = 1 + np.geomspace(1e-6, 0.1, 11)
 
 
@@ -69,11 +72,7 @@ class Evaluation:
 
     def mean(self, energies: Array) -> Array:
         """The posterior mean of the cross sections, (reactions, energies)."""
-        few, ratios = self._mean_ratios
-        factors = np.ones((len(ratios), len(energies)))
-        for factor, ratio in zip(factors, ratios, strict=True):
-            if (is_open := ratio > 0).any():
-                factor[:] = np.interp(energies, few[is_open], ratio[is_open])
+        factors = _interpolated(energies, *self._mean_ratios)
         return self.reactions.scaled(self._at_mean(energies), energies, factors)
 
     def filled(self, values: Array, cross_sections: Array) -> Material:
@@ -130,14 +129,21 @@ class Evaluation:
     def _mean_ratios(self) -> tuple[Array, Array]:
         """A few energies, and at each the mean cross sections over those at the mean parameters.
 
-        The ratio is near 1 and varies slowly, so that it can be interpolated.
+        The ratio is near 1 and varies slowly, so that it can be interpolated. A few samples give
+        its shape. Their error varies slowly too, so many samples correct it at fewer energies.
         """
-        above_thresholds = np.outer([*self.reactions.starts.values()], _ABOVE_THRESHOLD)
-        few = grids.nodes(self.span, self.reactions.starts.values(), self.step)
-        few = np.union1d(few, above_thresholds.clip(*self.span))
-        count = min(sample_count(len(few) * len(self.reactions.numbers)), _SAMPLES_FOR_MEAN)
-        mean, _ = self.spread.propagate(self.reactions.at(few), count)
-        return few, relative(mean, self._at_mean(few))
+        starts = [*self.reactions.starts.values()]
+        few = grids.nodes(self.span, starts, self.step)
+        few = np.union1d(few, np.outer(starts, _ABOVE_THRESHOLD).clip(*self.span))
+        shape, _ = self.spread.propagate(self.reactions.at(few), _SAMPLES_FOR_SHAPE)
+        opening = few.searchsorted(starts, "right")
+        chosen = np.unique([*range(0, len(few), _CORRECTED_EVERY), *opening, len(few) - 1])
+        count = min(sample_count(len(chosen) * len(shape)), _SAMPLES_FOR_MEAN)
+        mean, _ = self.spread.propagate(self.reactions.at(few[chosen]), count)
+        # By their places, since the energies crowd where the ratios change fast.
+        places = np.arange(len(few), dtype=float)
+        correction = _interpolated(places, places[chosen], relative(mean, shape[:, chosen]))
+        return few, relative(shape * correction, self._at_mean(few))
 
     def _at_mean(self, energies: Array) -> Array:
         return self.reactions.at(energies)(self.spread.mean)[..., 0]
@@ -150,3 +156,12 @@ class Evaluation:
             raise InputError("the template's other reactions add up to more than the fitted total")
         if negative:
             raise InputError(f"this fit's mean cross section is negative in MT{negative[-1]}")
+
+
+def _interpolated(energies: Array, known: Array, ratios: Array) -> Array:
+    """Ratios (reactions, known) at other energies. One that is zero is of a closed reaction."""
+    found = np.ones((len(ratios), len(energies)))
+    for row, ratio in zip(found, ratios, strict=True):
+        if (is_open := ratio > 0).any():
+            row[:] = np.interp(energies, known[is_open], ratio[is_open])
+    return found

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bmcfit.arrays import Array, BoolArray
+from bmcfit.arrays import Array, BoolArray, relative
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.writing import rounded
 
@@ -70,12 +70,19 @@ def covariance_grid(start: Array, relative_factor: Callable[[Array], Array]) -> 
     `relative_factor` gives its factor at any energies, (reactions, energies, rank).
     """
 
+    # A looser tolerance only meets intervals again, so the model is run once for each.
+    changes: dict[tuple[float, float], float] = {}
+
     def too_wide(low: Array, high: Array) -> BoolArray:
-        # Just inside, since a reaction has no relative uncertainty at its threshold.
-        inside = np.concatenate([low + 1e-3 * (high - low), high])
-        first, last = np.split(relative_factor(inside), 2, axis=1)
-        change = np.linalg.norm(first - last, axis=2) > allowed * np.linalg.norm(last, axis=2)
-        return np.asarray(change.any(axis=0) & (high > _NARROWEST_INTERVAL * low))
+        intervals = list(zip(low.tolist(), high.tolist(), strict=True))
+        if not all(each in changes for each in intervals):
+            # Just inside, since a reaction has no relative uncertainty at its threshold.
+            inside = np.concatenate([low + 1e-3 * (high - low), high])
+            first, last = np.split(relative_factor(inside), 2, axis=1)
+            change = relative(np.linalg.norm(first - last, axis=2), np.linalg.norm(last, axis=2))
+            changes.update(zip(intervals, change.max(axis=0), strict=True))
+        changed = np.array([changes[each] for each in intervals]) > allowed
+        return np.asarray(changed & (high > _NARROWEST_INTERVAL * low))
 
     allowed = COVARIANCE_CHANGE
     most = max(MOST_INTERVALS + 1, min(2 * len(start), _MOST_BOUNDS), len(start) + 10)

@@ -42,19 +42,17 @@ def export_endf(result: Result, source: Path, output: Path, options: EndfOptions
         return [*report, f"Wrote {output}"]
     write_folder(output, tapes)
     count = len(plan.chosen) * (options.random or 1)
-    return [*report, *plan.warnings(), f"Wrote {count} file{'s' * (count > 1)} in {output}"]
+    files = f"{count} files" if count > 1 else "one file"
+    return [*report, *plan.warnings(), f"Wrote {files} in {output}"]
 
 
 def _mean_tapes(
     result: Result, plan: ExportPlan, kind: str, report: list[str]
 ) -> Iterator[tuple[str, bytes]]:
     """Each chosen nuclide's file name and tape. What they say of themselves joins the `report`."""
-    evaluations = plan.evaluations
-    factors = (
-        dict(zip(evaluations, relative_factors([*evaluations.values()]), strict=True))
-        if kind == "mf33"
-        else {}
-    )
+    evaluations, factors = plan.evaluations, {}
+    if kind == "mf33":
+        factors = dict(zip(evaluations, relative_factors([*evaluations.values()]), strict=True))
     for key in plan.chosen:
         evaluation = evaluations[key]
         mean = evaluation.mean(evaluation.energies)
@@ -77,9 +75,9 @@ def _mean_tapes(
             )
         else:
             notes.append("No covariances in this range.")
+        notes += plan.of_correlations(key)
         if evaluation.in_template:
             notes += description.of_gaps(evaluation, material)
-        notes += plan.of_correlations(key)
         report += notes
         header = [*description.of_fit(result), *notes, ""]
         yield f"{_stem(evaluation)}.endf", evaluation.tape(material, header, written)

@@ -177,7 +177,7 @@ def test_natural_silver(reference_data, tmp_path):
             f"  {name}.{k}: {{value: {v}, uncertainty: {u}%}}" for k, (v, u) in priors.items()
         ]
         lines += [f"  {name}.D0: {spacing}", f"  {name}.S3: 1.0e-4"]
-        lines.append(f"  {name}.scattering_radius: {{value: 6.6 fm, uncertainty: 5%}}")
+        lines.append(f"  {name}.scattering_radius: {{value: 6.6 fm, uncertainty: 12%}}")
     lines += ["unrecognized: auto", "experiments:"]
     samples = ["nuclide: Ag-107", "nuclide: Ag-109", "sample: natural"]
     for entry, count in (("12794", 2), ("21814", 3), ("40967", 3)):
@@ -188,6 +188,11 @@ def test_natural_silver(reference_data, tmp_path):
                 "energy_range: [4 keV, 100 keV], uncertainty: 2%, "
                 "normalization: {value: 1, uncertainty: 4%}}"
             )
+    data = f"{{exfor: {reference_data}/data/more-exfor/40937.x4, subentry: '013'}}"
+    lines.append(
+        f"  elastic: {{observable: elastic, sample: natural, data: {data}, energy_width: 5%, "
+        "energy_range: [4 keV, 100 keV], correlated: [ERR-1]}"
+    )
     (tmp_path / "silver.yaml").write_text("\n".join(lines))
     command("run", "silver.yaml", "--method", "gls", "--quiet")
     export("silver.h5", "tapes", *ALL)
@@ -195,7 +200,9 @@ def test_natural_silver(reference_data, tmp_path):
     for tape in tapes:
         export("silver.h5", tape, "--nuclide", tape.stem)
         assert tape.read_bytes() == (tmp_path / "tapes" / tape.name).read_bytes()
-    assert_errorr_agrees("silver.h5", tapes, atoms, tmp_path, [4e3, 1e4, 3e4, 1e5])
+    bounds = [4e3, 1e4, 3e4, 1e5]
+    std, uncorrelated = assert_errorr_agrees("silver.h5", tapes, atoms, tmp_path, bounds)
+    assert (uncorrelated > 1.2 * std).all()
 
 
 def test_four_isotopes_are_semidefinite_together(tmp_path):
@@ -230,6 +237,12 @@ def test_a_template_chooses_its_nuclide_and_keeps_the_covariances(result, alpha,
     assert broken_rules(tapes[0]) <= broken_rules(template)
     process(tapes[0], tmp_path / "single", BOUNDS)
     assert_errorr_agrees(result, tapes, ATOMS, tmp_path, BOUNDS)
+    # A large (n,α) makes elastic scattering a derived reaction, with more variance of its own.
+    fitted = predicted(result, tmp_path, ["elastic"], BOUNDS, BOUNDS[:1]).multigroup
+    _, found = process_together(tapes, tmp_path / "elastic", BOUNDS, [2])
+    scale = np.outer(fitted.std, fitted.std)
+    for block in np.s_[:3, 3:], np.s_[3:, :3]:
+        np.testing.assert_allclose((found / scale)[block], (fitted.covariance / scale)[block], 0.03)
     # The old covariance is left only where both reactions are the old ones.
     parts = PARSER.parsefile(tapes[0], include=[33])[33][102]["subsection"]
     (old,) = (p["ni_subsection"][0] for p in parts if (p["MAT1"], p["MT1"]) == (9040, 102))
@@ -341,6 +354,16 @@ def test_bad_options(result, options, cause, tmp_path):
     assert listing(tmp_path) == []
 
 
+def test_mf32_says_what_it_lacks(tmp_path):
+    def edit(deck):
+        deck["parameters"] |= {f"{name}.Rinf0": -0.12 for name in ATOMS} | {"exponent": 3}
+
+    result, mf32 = alloy(tmp_path, edit=edit), ("--covariance", "mf32", "--energy-range", 2e4, 4e4)
+    warning = export(result, "a", "--nuclide", "U-238", *mf32).stderr
+    assert "MF32 has no place for the covariances with Th-232" in warning
+    assert not export(result, "b", *ALL, *mf32, "--no-cross-material").stderr
+
+
 def test_a_wrong_block_in_the_last_tape_leaves_nothing_written(result, tmp_path, monkeypatch):
     add_term = covariances.add_term
 
@@ -371,7 +394,8 @@ def test_a_defect_lets_a_template_reach_as_far_as_the_deck_predicts(tmp_path):
     np.testing.assert_allclose(found.groups[102], fitted.mean, rtol=2e-3)
     np.testing.assert_allclose(np.sqrt(np.diag(found.covariance([102]))), fitted.std, rtol=0.02)
     assert fitted.std[-1] > 0.05 * fitted.mean[-1]
-    wide = ("--nuclide", "U-238", "--energy-range", "10keV", "150keV")
+    # The deck predicts only its first nuclide, so that one needs no naming.
+    wide = ("--energy-range", "10keV", "150keV")
     assert "from 10 to 20 keV, nor from 100 to 150 keV" in export(result, "b", *wide).stdout
 
 

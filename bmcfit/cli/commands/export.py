@@ -60,8 +60,8 @@ def command(result: Path, kind: str, output: Path, allow_unconverged: bool, **gi
         faults = "".join(f"\n  {fault}" for fault in record.faults)
         cause = f"this result did not converge, so it needs --allow-unconverged{faults}"
         raise SolverError(cause, Position(str(result)))
-    chosen = {name: value for name, value in given.items() if value is not False}
-    chosen = {name: value for name, value in chosen.items() if value not in (None, ())}
+    unset = (None, ())
+    chosen = {key: each for key, each in given.items() if each not in unset and each is not False}
     if kind == "endf":
         from bmcfit.results.endf.options import EndfOptions
         from bmcfit.workflow.export_endf import export_endf

@@ -116,7 +116,7 @@ def _of_extrapolation(evaluation: Evaluation) -> Iterator[str]:
     if bare := [in_kev(side) for side in sides if side.high > side.low * (1 + 1e-6)]:
         yield (
             f"There were no data from {', nor from '.join(bare)}. There the cross sections follow "
-            "from the model, and the defect's uncertainty returns to its full size."
+            "from the model, and away from the data the defect is uncertain by its full size."
         )
 
 

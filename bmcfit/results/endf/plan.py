@@ -75,8 +75,9 @@ class ExportPlan:
                 yield f"Warning: MF33 lacks the covariances with {other}, {self._cause(other)}"
             if self.partners(key):
                 yield (
-                    "Those covariances fit no other tapes. If you export the nuclides one by one, "
-                    "give every command the same templates, range and material numbers."
+                    "Those hold only with tapes that are exported with the same templates, range "
+                    "and material numbers. For a tape to stand beside other evaluations of those "
+                    "nuclides, export it with --no-cross-material."
                 )
 
     def warnings(self) -> Iterator[str]:
@@ -93,10 +94,16 @@ class ExportPlan:
         if self._all or len(keys) == 1:
             return keys
         nuclide = self._options.nuclide
-        found = self._called(nuclide) if nuclide else list(self._templates)
+        found = self._called(nuclide) if nuclide else list(self._templates) or self._target()
         if len(found) != 1:
             raise InputError(f"choose one of {', '.join(keys)} with --nuclide, or all")
         return found
+
+    def _target(self) -> list[str]:
+        """The deck's first nuclide, if it predicts no other. The rest then only serve its data."""
+        mixtures = self._design.request.reactions.values()
+        predicted, first = {each.nuclide for mix in mixtures for each in mix}, [*self.names][:1]
+        return first if predicted == set(first) else []
 
     def _called(self, text: str) -> list[str]:
         """The nuclides that have this key, or else this name in any spelling."""

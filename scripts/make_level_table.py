@@ -6,6 +6,7 @@ python scripts/make_level_table.py geant4/share/Geant4/data/PhotonEvaporation6.1
 
 import statistics
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ HEADER = """\
 # Low levels from the Evaluated Nuclear Structure Data File (ENSDF, National Nuclear Data Center) of
 # 5 March 2024, as Geant4's PhotonEvaporation 6.1.2 gives them. Written by make_level_table.py.
 # Each row: name, the continuum's density at zero energy in 1/MeV, and each level as keV:spin from
-# the ground state up. "?" is an unknown spin. One in parentheses has no gamma ray of known
-# multipolarity to confirm it.
+# the ground state up. "?" is an unknown spin. One in parentheses is not borne out by the
+# multipolarities of its gamma rays.
 """
 LIGHTEST = 19
 SHORTEST_LIFE = 600
@@ -29,6 +30,18 @@ COMPLETE = 0.6
 """A scheme ends where it has under this share of the levels that its lower part leads one to
 expect. Tuned on the numbers of levels to which RIPL-4 takes schemes to be complete."""
 UNKNOWN_SPIN = 99
+MOST_SPARE_RAYS = 5
+"""Beyond one to each lower level."""
+
+
+class Row(NamedTuple):
+    is_floating: bool
+    """Whether it lies an unknown energy, such as +X, above the one that is written."""
+    energy: float
+    half_life: float
+    """Seconds: 0 if it is not known, and −1 for a stable state."""
+    spin: str
+    rays: int
 
 
 class Level(NamedTuple):
@@ -39,28 +52,51 @@ class Level(NamedTuple):
 
 def read_levels(path, target):
     """Those of known energy, or none if the nuclide is no target or its ground state is unsure."""
-    rows, confirmed = [], set()
+    rows, rays = [], defaultdict(list)
     for words in filter(None, map(str.split, path.read_text().splitlines())):
         if words[1][0] in "+-":
-            rows.append(words)
-        elif int(words[3]):  # A gamma ray's multipolarity ties the spins at its two ends.
-            confirmed |= {len(rows) - 1, int(words[0])}
-    lives = any(not 0 <= float(row[3]) < SHORTEST_LIFE for row in rows)
-    spins = [spin_parity(row[4], target.mass_number) for row in rows]
-    if not lives or rows[0][1] != "-" or target.ground not in (None, spins[0]):
+            rows.append(Row(words[1] != "-", *map(float, words[2:4]), words[4], int(words[5])))
+        elif multipolarity := int(words[3]):
+            upper, lower = len(rows) - 1, int(words[0])
+            rays[upper].append((lower, multipolarity))
+            rays[lower].append((upper, multipolarity))
+    spins = [spin_parity(row.spin, target.mass_number) for row in rows]
+    is_target = any(not 0 <= row.half_life < SHORTEST_LIFE for row in rows)
+    if not is_target or rows[0].is_floating or target.ground not in (None, spins[0]):
         return []
-    if target.ground:
-        confirmed.add(0)
-    texts = (
-        "?" if spin is None else str(spin) if number in confirmed else f"({spin})"
-        for number, spin in enumerate(spins)
-    )
-    # A floating level, such as +X, lies an unknown energy above the one that is written.
-    levels = [
-        Level(float(row[2]), text) for row, text in zip(rows, texts, strict=True) if row[1] == "-"
-    ]
-    excited = dict.fromkeys(level for level in levels if level.energy > 0)
-    return [levels[0], *sorted(excited, key=lambda level: level.energy)]
+    levels = []
+    for number, (row, state) in enumerate(zip(rows, spins, strict=True)):
+        # Os-190's neutron resonances stand at a few eV, with dozens of rays and nowhere to go.
+        if row.is_floating or row.rays > number + MOST_SPARE_RAYS or (number and not row.energy):
+            continue
+        ends = [(spins[other], kind) for other, kind in rays[number] if spins[other]]
+        if state is None:
+            levels.append(Level(row.energy, "?"))
+        elif is_confirmed(state, row, ends) or (number == 0 and target.ground):
+            levels.append(Level(row.energy, str(state)))
+        else:
+            levels.append(Level(row.energy, f"({state})"))
+    return sorted(dict.fromkeys(levels), key=lambda level: level.energy)
+
+
+def is_confirmed(state, row, ends):
+    """Whether gamma rays bear a spin out. `ends` has the other level and multipolarity of each.
+
+    Geant4 drops ENSDF's brackets, and of several possible spins it keeps the lowest. So a spin is
+    in doubt if the rays allow a higher one but no lower, unless the level has been studied so well
+    that it has a half-life.
+    """
+
+    def is_allowed(spin):
+        # E0, E1, M1, E2, ... are 1, 2, 3, 4, ..., and 304 is M1 + E2.
+        return spin >= 0 and all(
+            abs(spin - other.spin) <= code // 2 <= spin + other.spin
+            for other, kind in ends
+            for code in filter(None, divmod(kind, 100))
+        )
+
+    is_lowest = is_allowed(state.spin + 1) and not is_allowed(state.spin - 1)
+    return bool(ends) and (row.half_life != 0 or not is_lowest)
 
 
 def spin_parity(text, mass_number):

@@ -95,7 +95,7 @@ def _levels(lines: Iterator[_Line], heading: _Line, count: int) -> Iterator[_Lin
     for expected in range(1, count + 1):
         line, what = following(), f"level {expected} of {name}"
         number, *_, gammas = line.numbers(_LEVEL, what)
-        if number != expected:
+        if number != expected and expected > 1:  # RIPL-4 numbers a few ground states 2.
             raise InputError(f"expected {what}, but found level {number}", line.position)
         for _ in range(int(gammas)):
             if (gamma := following()).text[:_BEFORE_GAMMA].strip():

@@ -84,10 +84,10 @@ def _read_levels(node: Node, target: Target) -> tuple[Level, ...]:
     levels: list[Level] = []
     for entry in node.sequence():
         energy, level = entry.sequence()[0], _read_level(entry, target)
-        if target.isomer:
+        if target.isomer and level not in (tabulated_levels(target) or ()):
             with energy.blame():
                 check_isomer_level(target, level)
-        elif level.energy <= 0:
+        elif level.energy <= 0 and not target.isomer:
             raise energy.error("list the excited levels only: the ground state is the target's")
         if level in levels or (levels and level.energy < levels[-1].energy):
             raise energy.error("list each level once, in ascending order of energy")

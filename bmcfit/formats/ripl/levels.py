@@ -52,9 +52,10 @@ class _Line(NamedTuple):
 def find_levels(folder: Path, charge: int) -> Path | None:
     """The element's file in a copy of RIPL. Other parts of RIPL have files of the same name."""
     found = [path for path in folder.rglob(f"[zZ]{charge:03d}.[dD][aA][tT]") if path.is_file()]
-    named = [path for path in found if "level" in path.parent.name.lower()]
-    others = [path for path in found if path.parent == folder or _has_heading(path)]
-    return min(named or others, key=lambda path: (len(path.parts), path), default=None)
+    found.sort(key=lambda path: (len(path.parts), path))
+    # One that is where it belongs, but damaged, must be refused and not passed over.
+    placed = (path for path in found if path.parent == folder or path.parent.name == "levels")
+    return next(filter(_has_heading, found), None) or next(placed, None)
 
 
 def _has_heading(path: Path) -> bool:

@@ -8,8 +8,8 @@ from bmcfit.models.urr.nucleus import Level, Nucleus, same_level
 
 _NEAR = 0.1
 """Relative. Levels of two sources that are further apart than this are different levels."""
-_SPIN_DOUBT, _DENSITY_DOUBT = 2.0, 1.5
-"""By these factors a level of unknown spin, and a continuum, may have more channels."""
+_DOUBT = 2
+"""The factor by which a level of unknown spin, or a continuum, may have more channels."""
 _MOST_NAMED = 3
 
 
@@ -98,9 +98,5 @@ def with_doubt(nucleus: Nucleus, high: float) -> Nucleus | None:
     """With more channels to the levels of unknown spin, if any opens below `high` in eV."""
     if all(level.state for level in _opening(nucleus, high)):
         return None
-
-    def more(level: Level) -> Level:
-        factor = _DENSITY_DOUBT if level.is_lump else _SPIN_DOUBT
-        return level._replace(lumped=factor * level.weight)
-
-    return nucleus._replace(levels=tuple(e if e.state else more(e) for e in nucleus.levels or ()))
+    levels = (e if e.state else e._replace(lumped=_DOUBT * e.weight) for e in nucleus.levels or ())
+    return nucleus._replace(levels=tuple(levels))

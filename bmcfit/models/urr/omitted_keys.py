@@ -35,7 +35,9 @@ def with_levels(
     if high is None or nucleus.levels is None:
         return nucleus._replace(levels=None) if is_tabulated else nucleus
     section = section_of(model, nucleus)
-    section.default("levels", [level.in_deck for level in nucleus.levels])
+    for entry in section.default("levels", [each.in_deck for each in nucleus.levels]).sequence():
+        for count in entry.sequence()[2:]:
+            count.number()  # so that it is stored as one
     # A result from before this key was not held to the known levels, and must still be read.
     nucleus = nucleus._replace(accept_levels=section.default("accept_levels", has_run).boolean())
     if not is_tabulated:

@@ -41,9 +41,10 @@ def starting_levels(
     nucleus: Nucleus, high: float, material: Material | None, ripl: Path | None
 ) -> StartingLevels:
     """The levels that open below `high` in eV or in the tape's unresolved range, and the next."""
-    known = _from_ripl(nucleus.target, ripl) if ripl else None
-    source = "RIPL" if known else _TABLE
-    known = known or tabulated_levels(nucleus.target)
+    known, source = tabulated_levels(nucleus.target), _TABLE
+    theirs = _from_ripl(nucleus.target, ripl) if ripl else None
+    if theirs and _continuum_start(theirs) >= min(high, _continuum_start(known or ())):
+        known, source = theirs, "RIPL"
     levels = dict.fromkeys(known or (), f"from {source}")
     warnings: list[str] = []
     ranges = read_unresolved(material, required=False) if material else []
@@ -68,7 +69,7 @@ def starting_levels(
         )
     heading = "counted from the isomer" if nucleus.target.isomer else "those in range, and the next"
     if ripl and source == _TABLE:
-        heading += "; the copy of RIPL has none"
+        heading += "; the copy of RIPL has too few"
     lines = [commented("levels:" if nucleus.levels else "levels: []", heading)]
     lines += [commented(f"  - {e}", _comment(e, levels[e])) for e in nucleus.levels or ()]
     opening = (nucleus.levels or ())[: nucleus.open_levels(high)]
@@ -79,6 +80,10 @@ def starting_levels(
         lines.append(commented("accept_levels: true", f"{MARK}: these differ from {_TABLE}'s"))
         warnings.append(f"by {_TABLE}, {nucleus.name}'s levels would be {correction.differences}")
     return StartingLevels(nucleus, lines, warnings)
+
+
+def _continuum_start(levels: Sequence[Level]) -> float:
+    return max((each.energy for each in levels if not each.is_lump), default=0.0)
 
 
 def _comment(level: Level, origin: str) -> str:

@@ -24,7 +24,7 @@ _DRAWS_AT_ONCE = 64
 _SAMPLES_FOR_MEAN = 4096
 _SAMPLES_FOR_SHAPE = 256
 _CORRECTED_EVERY = 5
-"""On Ta-181, running all at every energy moved the total by 0.002% at most, and a level by 0.07%."""
+"""On Ta-181, all samples at every energy moved the total by 0.002%, and a level by 0.07%."""
 _ABOVE_THRESHOLD = 1 + np.geomspace(1e-6, 0.1, 11)
 
 

@@ -272,3 +272,58 @@ def test_a_natural_sample_is_not_taken_for_a_rare_isotope(tmp_path):
     report = command("init", *options)
     assert "U-234 is only 0.0054% of its element" in report.stdout
     assert "no data can be used" in report.stderr
+
+
+def test_only_the_newest_entries_of_a_standard_are_taken(tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "_STANDARD_ENTRIES", 2)
+    gold = np.array([0.59, 0.43, 0.35])
+    ratio = points(2, f"({CAPTURE}/{GOLD})", TRUE_CAPTURE / gold, unit="NO-DIM")
+    save(tmp_path / "x4" / "a.x4", 10001, ratio)
+    for number, date in enumerate(("5904", "201402", "62", "1988"), 10002):
+        path = save(tmp_path / "x4" / f"{number}.x4", number, points(2, GOLD, gold + number % 7e-3))
+        path.write_text(path.read_text().replace(",2026)", f",{date})"))
+    start()
+    assert taken() == ["10001002", "10003002", "10005002"]
+
+
+def test_a_ratio_is_taken_beside_the_denominator_that_it_derives_from(tmp_path):
+    total = np.array([13.5, 12.9, 12.4])
+    capture = points(3, CAPTURE, TRUE_CAPTURE, bib=["STATUS     (DEP,10001002)"])
+    status = ["STATUS     (DEP,10001003)"]
+    ratio = points(4, f"({CAPTURE}/{TOTAL})", TRUE_CAPTURE / total, bib=status, unit="NO-DIM")
+    save(tmp_path / "x4" / "a.x4", 10001, points(2, TOTAL, total), capture, ratio)
+    start()
+    assert taken() == ["10001002", "10001004"]
+
+
+def test_raw_channels_give_way_to_the_authors_averages(tmp_path):
+    energies = np.round(np.geomspace(25, 75, 400), 3)
+    raw = points(2, CAPTURE, 0.45 * (30 / energies) ** 0.68, energies=energies)
+    averages = points(3, CAPTURE, TRUE_CAPTURE, bib=["STATUS     (DEP,10001002)"])
+    save(tmp_path / "x4" / "a.x4", 10001, raw, averages)
+    assert "10001002 holds the raw channels of 10001003" in start().stdout
+    assert taken() == ["10001003"]
+
+
+@pytest.mark.parametrize("errors", [{"ERR-S": 1.0}, {"ERR-S": 1.0, "ERR-SYS": 5.0}])
+def test_the_systematic_uncertainty_of_an_entry_does_not_average_out_over_its_sets(
+    errors, tmp_path
+):
+    values = [(1 + 0.001 * number) * TRUE_CAPTURE for number in range(4)]
+    samples = (
+        points(n, CAPTURE, y, errors, [f"SAMPLE     {n} mm"]) for n, y in enumerate(values, 2)
+    )
+    save(tmp_path / "x4" / "a.x4", 10001, *samples)
+    start()
+    stated = {"unrecognized": False, "model.resonance_scatter": False, "model.defect": False}
+    result = bmcfit.run("u238.yaml", method="gls", overrides=stated, write=False)
+    assert (len(result.experiments), len(result.nuisance.names)) == (4, 1)
+    capture = result.cross_sections["capture"]
+    assert capture.std[1] / capture.mean[1] == pytest.approx(0.05, rel=0.1)
+
+
+def test_a_total_that_leaves_out_the_monitor_gets_a_typical_one(tmp_path):
+    bib = ["ERR-ANALYS (ERR-T) Total error without that of the monitor"]
+    save(tmp_path / "x4" / "a.x4", 10001, points(2, CAPTURE, TRUE_CAPTURE, {"ERR-T": 0.5}, bib))
+    start()
+    assert open_study(tmp_path / "u238.yaml").design.prior.std[-1] == pytest.approx(0.051)

@@ -1,6 +1,6 @@
 """A data set's whole covariance: its statistical part, and its fully correlated components."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,8 +97,11 @@ def default_items(
         subtracted = {column.name for column in statistical.subtracted}
         items = [item.text() for item in minus]
         items += [p.item for p in parts if p.column.outside_total and p.item not in subtracted]
-    if shared_with is None:
-        return items
+    return items if shared_with is None else shared_items(items, shared_with)
+
+
+def shared_items(items: Sequence[Any], shared_with: str) -> list[Any]:
+    """Those items of `correlated`, with nuisance parameters that are named after `shared_with`."""
     return [
         {"column": item, "name": f"{shared_with}.{item}"}
         if isinstance(item, str)

@@ -66,6 +66,13 @@ class ExforSet:
         author = [name.title() + others for name in authors[:1]]
         return ", ".join(author + [f"({code.code})" for code in self.codes("REFERENCE")[:1]])
 
+    @property
+    def year(self) -> int:
+        """Of the first reference, or 0. Its code ends in a date such as 1984, 198406 or 5404."""
+        dates = (re.search(r",((?:19|20)?\d\d)\d*\)*$", c.code) for c in self.codes("REFERENCE"))
+        year = next((int(date[1]) for date in dates if date), 0)
+        return year + 1900 if 0 < year < 100 else year
+
     def fields(self, *headings: str) -> list[Field]:
         """The fields with these headings, in their order."""
         own = [field for field in self.subentry.fields if self.owns(field.pointer)]
@@ -327,6 +334,11 @@ def _describes_total(remark: str) -> bool:
     holds = _INCLUDES.search(remark) and _NORMALIZATION.search(remark)
     is_called = re.match(r"\W*(\w+ )?total (err|unc)", remark.lower())
     return bool(is_called or (holds and not _EXCLUDES.search(remark)))
+
+
+def excludes_normalization(description: str) -> bool:
+    """Whether the words on a total say that it leaves out the monitor or the normalisation."""
+    return bool(_EXCLUDES.search(description) and _NORMALIZATION.search(description))
 
 
 def as_range(percentages: Sequence[float]) -> str:

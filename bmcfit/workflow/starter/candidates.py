@@ -18,6 +18,8 @@ from bmcfit.formats.exfor.sets import ENERGIES, ExforSet
 
 THICK = ("transmission", "self_indication")
 """The kinds of data on thick samples that need nothing but what an entry codes."""
+_MOST_UNBINNED = 300
+"""A set with more energies than that is taken to be raw channels."""
 
 
 class Candidate(NamedTuple):
@@ -28,6 +30,8 @@ class Candidate(NamedTuple):
     """Of inelastic data by level: the one whose rows are meant, counted from 1."""
     thresholds: tuple[float, ...] = ()
     """With `level`: those of all the model's levels, in eV."""
+    is_dependent: bool = False
+    """Whether it is taken although its entry derives it from another that is."""
 
     @property
     def label(self) -> str:
@@ -51,6 +55,9 @@ class Candidate(NamedTuple):
         """Of a set that is not `unfit`."""
         assert self.data.quantity is not None
         return self.data.quantity
+
+    def is_raw(self, span: Span) -> bool:
+        return len(np.unique(self.points(span).energy_low)) > _MOST_UNBINNED
 
     def is_called(self, name: str) -> bool:
         return name.upper() in (self.label, self.data.subentry.number)

@@ -4,7 +4,7 @@ Entries seldom mark what was derived or regrouped, so the doubt goes against the
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from bmcfit.experiments.data.related import ancestors, are_separate
 from bmcfit.formats.endf.covariances import Span
@@ -16,41 +16,64 @@ _SET_UP = ("FACILITY", "INC-SOURCE", "METHOD", "DETECTOR")
 """Two subentries whose codes differ under one of these are two measurements."""
 
 
-def dependent(
-    sets: Sequence[Candidate], named: Collection[str], known: Mapping[str, Subentry], span: Span
-) -> dict[str, str]:
-    """The reason for each set that is to be left out, by label. None of the `named` is."""
-    reasons = _derived(sets, named, known)
-    kept: dict[str, list[Candidate]] = {}
-    independent = (each for each in sets if each.label not in reasons)
-    for each in sorted(
-        independent, key=lambda c: (c.label not in named, _rank(c), -_reach(c, span))
-    ):
-        others = kept.setdefault(each.entry, [])
-        if each.label not in named and (doubt := _doubt(each, others, span)):
-            reasons[each.label] = (
-                f"{doubt}: to take it, name its file's sets, as in --subentry {each.label}"
-            )
-        else:
-            others.append(each)
-    return reasons
-
-
-def _derived(
-    sets: Sequence[Candidate], named: Collection[str], known: Mapping[str, Subentry]
-) -> dict[str, str]:
-    """A set gives way to those that it derives from, unless only it states an uncertainty."""
+def independent(
+    sets: Sequence[Candidate], named: set[str], known: Mapping[str, Subentry], span: Span
+) -> tuple[list[Candidate], dict[str, str]]:
+    """Those to take, the `named` among them, and the reason for each of the rest by label."""
+    parents = {each.label: _parents(each, sets, known) for each in sets}
     reasons: dict[str, str] = {}
-    for each in (each for each in sets if each.label not in named):
-        sources = ancestors(each.data, known) - {each.data.subentry.number}
-        parents = [other for other in sets if other.data.subentry.number in sources]
-        are_runs = all(p.quantity == each.quantity and p.label not in named for p in parents)
-        if are_runs and _has_errors(each) and not any(map(_has_errors, parents)):
-            why = f"states no uncertainty, unlike {each.label}, which derives from it"
-            reasons |= {parent.label: why for parent in parents}
-        elif parents:
-            reasons[each.label] = f"derives from {parents[0].label}"
-    return reasons
+    for each in (each for each in sets if parents[each.label]):
+        if named.isdisjoint(p.label for p in parents[each.label]) and (
+            why := _why_it_is_better(each, parents[each.label], span)
+        ):
+            reasons |= dict.fromkeys((parent.label for parent in parents[each.label]), why)
+    replaced, taken = set(reasons), list[Candidate]()
+    # Parents come before their children, which have more ancestors.
+    for each in sorted(sets, key=lambda c: len(parents[c.label])):
+        sources = [p for p in parents[each.label] if p.label not in replaced]
+        still = [p for p in sources if p.label not in reasons]
+        if each.label in reasons:
+            continue
+        if not sources or each.label in named:
+            taken.append(each)
+        elif still and all(_is_denominator(parent, each) for parent in still):
+            taken.append(each._replace(is_dependent=True))
+        else:
+            reasons[each.label] = f"derives from {(still or sources)[0].label}"
+    kept: list[Candidate] = []
+    for each in sorted(taken, key=lambda c: (c.label not in named, _rank(c), -_reach(c, span))):
+        others = [other for other in kept if other.entry == each.entry]
+        if each.label not in named and (doubt := _doubt(each, others, span)):
+            advice = f"to take it, name its file's sets, as in --subentry {each.label}"
+            reasons[each.label] = f"{doubt}: {advice}"
+        else:
+            kept.append(each)
+    order = [each.name for each in sets]
+    return sorted(kept, key=lambda each: order.index(each.name)), reasons
+
+
+def _parents(
+    candidate: Candidate, sets: Sequence[Candidate], known: Mapping[str, Subentry]
+) -> list[Candidate]:
+    """Those of `sets` that it derives from, directly or through others."""
+    sources = ancestors(candidate.data, known) - {candidate.data.subentry.number}
+    return [other for other in sets if other.data.subentry.number in sources]
+
+
+def _why_it_is_better(child: Candidate, parents: Sequence[Candidate], span: Span) -> str:
+    """If it is the authors' finished result of the same measurement: why its parents give way."""
+    if any(_parts(parent) != _parts(child) for parent in parents) or not _has_errors(child):
+        return ""
+    if not any(map(_has_errors, parents)):
+        return f"states no uncertainty, unlike {child.label}, which derives from it"
+    if all(parent.is_raw(span) for parent in parents) and not child.is_raw(span):
+        return f"holds the raw channels of {child.label}"
+    return ""
+
+
+def _is_denominator(part: Candidate, ratio: Candidate) -> bool:
+    """A ratio and its denominator say as much as two cross sections, and nothing twice."""
+    return part.quantity.kind == "cross_section" and part.quantity.terms == ratio.quantity.terms[1:]
 
 
 def _has_errors(candidate: Candidate) -> bool:
@@ -64,6 +87,8 @@ def _doubt(candidate: Candidate, others: Sequence[Candidate], span: Span) -> str
     if candidate.quantity.derived:
         return "is coded as derived from other data"
     for other in others:
+        if _is_denominator(other, candidate):
+            continue
         is_made_of = _rank(other) < _rank(candidate) and _parts(other) & _parts(candidate)
         if _overlap(candidate, other, span) and (is_made_of or _are_alike(candidate, other)):
             return f"may hold the same counts as {other.label}"

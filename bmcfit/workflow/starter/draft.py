@@ -1,5 +1,6 @@
 """Making a first deck valid, with the deck's own reader as the judge."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -67,6 +68,8 @@ class Draft:
         self.layout.sections.remove(culprit)
         cause = error.cause.removeprefix(f"experiments.{culprit.candidate.name}")
         cause = cause.partition(": ")[2] if cause != error.cause else cause
+        # The deck that the message points into is not the one that will be written.
+        cause = re.sub(r" \(:\d+:\d+\)", "", cause)
         self.layout.left_out[culprit.candidate.label] = f"is refused by a deck: {cause}"
         return True
 

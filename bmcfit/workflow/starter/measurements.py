@@ -1,6 +1,7 @@
 """The lines of a first deck's experiments."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,8 +16,7 @@ from bmcfit.workflow.starter.candidates import THICK, Candidate
 from bmcfit.workflow.starter.text import MARK, commented, in_kev, quoted
 from bmcfit.workflow.starter.uncertainties import Assumption, cautious_reading, few_gaps
 
-_MOST_UNBINNED, _BINS_PER_DECADE = 300, 12
-"""A set with more energies than that is taken to be raw channels."""
+_BINS_PER_DECADE = 12
 
 
 class ExperimentLines(NamedTuple):
@@ -47,10 +47,15 @@ class ExperimentLines(NamedTuple):
         if has_nuclides:
             yield f"  {_sample(first)}"
         place = f"exfor: {quoted(self.candidate.file)}, subentry: {quoted(data.subentry.number)}"
-        yield f"  data: {{{place}{f', pointer: {quoted(data.pointer)}' if data.pointer else ''}}}"
+        place += f", pointer: {quoted(data.pointer)}" if data.pointer else ""
+        if self.candidate.is_dependent:
+            why = "a ratio adds its numerator to the denominator that it derives from"
+            yield commented(f"  data: {{{place}, allow: dependent}}", why)
+        else:
+            yield f"  data: {{{place}}}"
         yield f"  energy_range: [{in_kev(self.span.low)}, {in_kev(self.span.high)}]"
         yield from (f"  {key}: {value}" for key, value in self.keys.items())
-        yield from (commented(f"  {line}", f"{MARK}: {why}") for line, why in self.assumptions)
+        yield from (commented(f"  {a.line}", f"{MARK}: {a.reason}") for a in self.assumptions)
 
     def __str__(self) -> str:
         candidate = self.candidate
@@ -67,22 +72,31 @@ def sections(
     chosen: Sequence[Candidate], options: Mapping[str, Sequence[str]], span: Span
 ) -> list[ExperimentLines]:
     """`options` has texts such as `23302002=ERR-S`, by the key that they give."""
-    assigned = zip(chosen, _assign(chosen, options), strict=True)
-    return [
-        ExperimentLines(each, span, keys, [*_assumptions(each, span, keys)])
-        for each, keys in assigned
-    ]
+    counts, written = Counter(map(_group, chosen)), []
+    for each, keys in zip(chosen, _assign(chosen, options), strict=True):
+        group = _group(each) if counts[_group(each)] > 1 else None
+        written.append(ExperimentLines(each, span, keys, [*_assumptions(each, span, keys, group)]))
+    return written
 
 
-def _assumptions(candidate: Candidate, span: Span, keys: Mapping[str, str]) -> Iterator[Assumption]:
+def _group(candidate: Candidate) -> str:
+    """A name for the sets of an entry that measure one reaction in one way."""
+    kind, terms = candidate.quantity[:2]
+    measured = kind if kind in THICK else "_".join(term.reaction for term in terms)
+    return f"{measured}_{candidate.entry}"
+
+
+def _assumptions(
+    candidate: Candidate, span: Span, keys: Mapping[str, str], group: str | None
+) -> Iterator[Assumption]:
     points, quantity = candidate.points(span), candidate.quantity
     if "uncertainty" not in keys and (gaps := few_gaps(points)).any():
         rows = np.flatnonzero(candidate.rows(span))[gaps] + 1
         yield Assumption(f"exclude: [{{row: {rows.tolist()}}}]", "these state no uncertainty")
         points = points.take(np.flatnonzero(~gaps))
     needs_flux = quantity.kind not in THICK and quantity.terms[0].reaction != "total"
-    yield from cautious_reading(points, needs_flux, keys)
-    yield from _guesses(points, quantity.kind)
+    yield from cautious_reading(points, needs_flux, keys, group)
+    yield from _guesses(points, quantity.kind, candidate.is_raw(span))
 
 
 def _sample(term: Term) -> str:
@@ -120,14 +134,14 @@ def _as_yaml(key: str, value: str) -> str:
     return f"[{', '.join(columns)}]" if len(columns) > 1 or key == "correlated" else value
 
 
-def _guesses(points: Dataset, kind: str) -> Iterator[Assumption]:
+def _guesses(points: Dataset, kind: str, is_raw: bool) -> Iterator[Assumption]:
     """Keys that the set needs and its entry lacks."""
     if kind in THICK and "temperature" not in points.extras:
         yield Assumption("temperature: 300 K", "room temperature")
     if kind == "self_indication" and "indicator_thickness" not in points.extras:
         yield Assumption("indicator_thickness: 0", "a thin indicator")
     low, high = points.energy_low.min(), points.energy_high.max()
-    if len(np.unique(points.energy_low)) > _MOST_UNBINNED:
+    if is_raw:
         count = math.ceil(_BINS_PER_DECADE * math.log10(high / low)) + 1
         line = f"bins: {{from: {math.floor(low)} eV, to: {math.ceil(high)} eV, points: {count}}}"
         yield Assumption(line, "wide enough for many resonances")

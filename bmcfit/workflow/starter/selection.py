@@ -18,12 +18,14 @@ from bmcfit.formats.exfor.reaction import Term
 from bmcfit.models.nuclides import abundances
 from bmcfit.models.reactions import SUMS
 from bmcfit.workflow.starter.candidates import Candidate, reaches, unfit
-from bmcfit.workflow.starter.dependence import dependent
+from bmcfit.workflow.starter.dependence import independent
 from bmcfit.workflow.starter.evaluation import StartingNuclide
 from bmcfit.workflow.starter.search import Entries
 
 STANDARDS = {"Au-197": "capture", "U-235": "fission"}
 """The neutron standards that the model can calculate, to which most ratios are measured."""
+_STANDARD_ENTRIES = 12
+"""So many give a standard to 1 or 2%, which is better than a ratio to it is measured."""
 _MINOR = 0.02
 """The abundance below which a natural sample says next to nothing of an isotope."""
 
@@ -99,7 +101,7 @@ class _Selector:
         names = list(dict.fromkeys([self._target, *(n for each in sets for n in needs(each))]))
         for name in names[1:]:
             sets += (part for each in self._support(name, names) for part in self._in_model(each))
-        sets = self._within_limit(self._independent(sets))
+        sets = self._within_limit(self._newest_of_standards(self._independent(sets)))
         self._check_named(sets)
         nuclides = {n: each for n in names if isinstance(each := self._nuclide(n), StartingNuclide)}
         return ChosenSets(sets, nuclides, dict(sorted(self._left_out.items())), elsewhere)
@@ -194,7 +196,18 @@ class _Selector:
 
     def _independent(self, sets: list[Candidate]) -> list[Candidate]:
         named = {each.label for each in self._named}
-        self._left_out |= dependent(sets, named, self._entries.subentries, self._span)
+        kept, reasons = independent(sets, named, self._entries.subentries, self._span)
+        self._left_out |= reasons
+        return kept
+
+    def _newest_of_standards(self, sets: list[Candidate]) -> list[Candidate]:
+        """A standard has so many sets that they would take most of a run's time."""
+        for name in STANDARDS.keys() - {self._target}:
+            own = [each for each in sets if needs(each) == [name] and not self._is_named(each)]
+            newest = sorted(own, key=lambda each: -each.data.year)
+            entries = list(dict.fromkeys(each.entry for each in newest))[:_STANDARD_ENTRIES]
+            why = f"is on {name}, of which only the {_STANDARD_ENTRIES} newest entries are taken"
+            self._left_out |= {each.label: why for each in own if each.entry not in entries}
         return [each for each in sets if each.label not in self._left_out]
 
     def _within_limit(self, sets: list[Candidate]) -> list[Candidate]:

@@ -6,8 +6,8 @@ has. An uncertainty that is too small from point to point shows in the fit, and 
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from bmcfit.arrays import BoolArray
 from bmcfit.deck import document
 from bmcfit.errors import InputError
 from bmcfit.experiments.data.advice import correlated_line, normalization_of, parts_of_total
-from bmcfit.experiments.data.covariance import Context, Covariance, read_covariance
+from bmcfit.experiments.data.covariance import Context, Covariance, read_covariance, shared_items
 from bmcfit.experiments.data.stated import share_of, share_within, stated_parts
 from bmcfit.experiments.data.uncertainty import UnclearError, statistical_columns
 from bmcfit.formats.dataset import SYSTEMATIC_ROLES, Dataset, Role, Uncertainty
+from bmcfit.formats.exfor.sets import excludes_normalization
 
 _TYPICAL_WITH_FLUX, _TYPICAL_WITHOUT = 0.05, 0.02
 """Normalisations. A ratio of counts with and without a sample needs no flux or efficiency."""
@@ -36,17 +37,25 @@ class Assumption(NamedTuple):
     line: str
     """A key of the experiment, as YAML."""
     reason: str
+    items: tuple[Any, ...] = ()
+    """If it is a systematic uncertainty that sets can share: the same, for `correlated`."""
 
 
 Reading = list[Assumption]
 
 
-def cautious_reading(points: Dataset, needs_flux: bool, keys: Mapping[str, str]) -> Reading:
-    """The lines to add to the user's `keys`: the best founded reading that a deck would accept."""
+def cautious_reading(
+    points: Dataset, needs_flux: bool, keys: Mapping[str, str], group: str | None
+) -> Reading:
+    """The lines to add to the user's `keys`: the best founded reading that a deck would accept.
+
+    Sets of one `group` share their systematic uncertainties, which would otherwise average out.
+    """
     typical = _TYPICAL_WITH_FLUX if needs_flux else _TYPICAL_WITHOUT
     for reading in _readings(points, typical, keys):
-        if _is_accepted(reading, points, keys):
-            return reading
+        for form in ([_shared(each, group) for each in reading], reading) if group else [reading]:
+            if _is_accepted(form, points, keys):
+                return form
     try:
         _read([], points, keys)
     except UnclearError as error:
@@ -57,6 +66,15 @@ def cautious_reading(points: Dataset, needs_flux: bool, keys: Mapping[str, str])
     except InputError:
         pass  # The whole deck is read next, and the message then names the experiment.
     return []
+
+
+def _shared(assumption: Assumption, group: str) -> Assumption:
+    if not assumption.items:
+        return assumption
+    items = shared_items(assumption.items, group)
+    if assumption.line.startswith("normalization"):
+        items[0]["name"] = f"{group}.normalization"
+    return Assumption(correlated_line(items), f"{assumption.reason}; common to the entry's sets")
 
 
 def few_gaps(points: Dataset) -> BoolArray:
@@ -99,8 +117,8 @@ def _readings(points: Dataset, typical: float, keys: Mapping[str, str]) -> Itera
         return
     if parts := parts_of_total(points):
         noise = Assumption(f"uncertainty: {parts[0].name}", "the statistical part of the total")
-        rest = correlated_line([column.name for column in parts[1:]])
-        yield [noise, Assumption(rest, "the other parts of the total are fully correlated")]
+        rest = [column.name for column in parts[1:]]
+        yield [noise, _correlated(rest, "the other parts of the total are fully correlated")]
     for whole in _wholes(points):
         yield from _split(points, whole, typical)
     for noise in _statistical_only(points, typical):
@@ -118,10 +136,10 @@ def _systematic(
 ) -> Iterator[Assumption]:
     """Ways to give it beside a statistical uncertainty that is clear."""
     if stated := [part.item for part in stated_parts(points, statistical)]:
-        yield Assumption(correlated_line(stated), "the systematic uncertainty is fully correlated")
+        yield _correlated(stated, "the systematic uncertainty is fully correlated")
     taken = {column.name for column in statistical}
     if unstated := [c.name for c in points.with_role(Role.UNSTATED) if c.name not in taken]:
-        yield Assumption(correlated_line(unstated), "the other columns are fully correlated")
+        yield _correlated(unstated, "the other columns are fully correlated")
     yield _normalization(typical, "a typical figure, since the entry has none")
     # The reader takes a normalisation for a column of the very same size.
     yield _normalization(1.2 * typical, "a typical figure, since the entry has none")
@@ -146,8 +164,10 @@ def _split(points: Dataset, whole: Uncertainty, typical: float) -> Iterator[Read
     line = f"uncertainty: {{total: {whole.name}, minus: {_percent(common, math.floor)}}}"
     noise = Assumption(line, "only a part of it is statistical")
     if whole.role is Role.TOTAL:
-        outside = [column for column in points.uncertainties if column.outside_total]
-        size, why = math.hypot(max(common, inside), share_of(outside, points)), "the rest of it"
+        outside = share_of([each for each in points.uncertainties if each.outside_total], points)
+        outside = outside or typical * excludes_normalization(whole.description)
+        size = math.hypot(max(common, inside), outside)
+        why = "the rest of it, and what it leaves out" if outside else "the rest of it"
     else:
         others = share_of(points.with_role(*SYSTEMATIC_ROLES), points)
         size, why = math.hypot(common, others), "the rest of it, with any systematic columns"
@@ -165,7 +185,10 @@ def _statistical_only(points: Dataset, typical: float) -> Iterator[Assumption]:
     share = max([typical, *(_share(c, points) for c in _stated(points))])
     if (points.value > 0).all():
         yield Assumption(f"uncertainty: {_percent(share, math.ceil)}", why)
-    size = share * np.abs(points.value).max()
+    # Some values are not above zero, so the noise is large. For normal noise, a step between
+    # neighbours is about as large as its standard deviation.
+    steps = np.abs(np.diff(points.value, prepend=0))
+    size = max(share * np.abs(points.value).mean(), np.median(steps))
     yield Assumption(f"uncertainty: {size:.2g} {points.unit}".rstrip(), why)
 
 
@@ -175,10 +198,16 @@ def _share(column: Uncertainty, points: Dataset) -> float:
     return share_of([column._replace(values=column.values[known])], points.take(known))
 
 
+def _correlated(items: Sequence[Any], reason: str) -> Assumption:
+    return Assumption(correlated_line(items), reason, tuple(items))
+
+
 def _normalization(share: float, reason: str) -> Assumption:
-    prior = f"value: 1, uncertainty: {_percent(share, math.ceil)}"
-    kind = "distribution: lognormal, " if share > _LARGE else ""
-    return Assumption(f"normalization: {{{kind}{prior}}}", reason)
+    figure = _percent(share, math.ceil)
+    if share > _LARGE:
+        prior = f"{{distribution: lognormal, value: 1, uncertainty: {figure}}}"
+        return Assumption(f"normalization: {prior}", reason)
+    return Assumption(f"normalization: {{value: 1, uncertainty: {figure}}}", reason, (figure,))
 
 
 def _percent(share: float, rounding: Callable[[float], int]) -> str:

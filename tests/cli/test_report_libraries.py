@@ -14,7 +14,8 @@ pytest.importorskip("matplotlib")
 
 from own_decks import python_deck
 
-from bmcfit.results.report import page
+from bmcfit.results.report import library_figures, page
+from bmcfit.workflow.report import _comparisons
 
 GROUPS = [1e4, 3e4, 6e4, 1.2e5, 1.6e5]
 PREDICT = f"predict={{groups: {GROUPS}, reactions: [total, absorption, inelastic_1]}}"
@@ -104,6 +105,27 @@ def test_names_are_text_and_an_export_is_not_its_template(uranium, tmp_path, qui
     assert "resolved resonances up to 20 keV" in html
 
 
+def test_a_figure_draws_nothing_of_a_tape_in_its_resolved_range(uranium):
+    (found,) = _comparisons({"": bmcfit.load(uranium)}, [uranium.parent / "a.endf"]).values()
+    capture = next(each for each in found if each.reaction == "capture")
+    values, ratios, spreads = library_figures.library_plot(capture, ["JEFF-3.3"]).figure.axes
+    (energy, own), (_, other) = (line.get_data() for line in values.lines)
+    assert np.isnan(other[energy < 2e4]).all()
+    assert np.isfinite(other[energy > 2.1e4]).all()
+    assert ratios.lines[1].get_ydata() == pytest.approx(other / own, nan_ok=True)
+    # The tape gives 1% throughout, and 2% more below 50 keV or 5% above.
+    percent = np.interp([3e4, 1e5], *spreads.lines[1].get_data())
+    assert percent == pytest.approx(np.hypot(1, [2, 5]))
+
+
+def test_a_target_without_a_name_is_known_by_its_mass_and_spin(uranium, tmp_path, quick):
+    target = "model.target={awr: 236.0058, mass_number: 238, spin_parity: 0+}"
+    keys = "binding_energy=4.8064 MeV", "pairing_energy=0.69 MeV"
+    result = fit(tmp_path, "U-238", target, *(f"model.{key}" for key in keys))
+    rows, _ = report(tmp_path, result, "--endf", uranium.parent / "a.endf")
+    assert {row["nuclide"] for row in rows} == {"U-238"}
+
+
 def test_a_level_is_known_by_its_energy(uranium, tmp_path, quick):
     def swap(files):
         files[3][51], files[3][52] = files[3][52], files[3][51]
@@ -116,7 +138,7 @@ def test_a_level_is_known_by_its_energy(uranium, tmp_path, quick):
     same, swapped, moved = column(rows, "library_b", reaction="inelastic_1").reshape(3, -1)
     assert swapped[1:] == pytest.approx(same[1:])
     assert np.isnan(moved).all()
-    assert "move is shown with no value: it lacks this reaction." in html
+    assert "move has no value: it lacks this reaction." in html
 
 
 def test_each_material_goes_with_its_own_nuclide(uranium, tmp_path, quick):

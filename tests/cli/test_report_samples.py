@@ -68,3 +68,27 @@ def test_the_factors_that_were_applied_are_drawn(tmp_path):
     assert (first.name, second.name) == ("self-shielding-1", "self-shielding-2")
     (points,) = markers(second.figure.axes[0], "o")
     assert dict(points.get_xydata().tolist()) == {11.5e3: 1.5, 30e3: 1.1}
+
+
+def test_many_experiments_are_divided_among_figures_before_any_sample(tmp_path):
+    def table(energy, value, heading):
+        return (
+            f"data: {{columns: [E_keV, {heading}], rows: [[{energy}, {value}]]}}, uncertainty: 2%"
+        )
+
+    sample = "observable: transmission, thickness: 0.05, self_shielding: corrected, "
+    sample += table(20, 0.5, "value")
+    sets = [
+        f"  s{n}: {{observable: total, {table(10 + n, 14 - n / 20, 'xs_b')}}}\n" for n in range(25)
+    ]
+    (tmp_path / "d.yaml").write_text(
+        DECK.split("  raw:")[0] + f"  thin: {{{sample}}}\n" + "".join(sets)
+    )
+    *parts, last = data_figures.data_plots(
+        [report.make_entry("d", bmcfit.run(tmp_path / "d.yaml"))]
+    )
+    assert [plot.name for plot in parts] == ["data-total-1", "data-total-2", "data-total-3"]
+    assert "thin" in last.name
+    keys = [key.get_text() for plot in parts for key in plot.figure.legends[0].get_texts()[2:]]
+    assert keys == [f"s{n}" for n in range(25)]
+    assert len({plot.figure.axes[1].get_xlim() for plot in parts}) == 1

@@ -171,3 +171,20 @@ def test_a_tape_without_covariances_says_so(tmp_path):
     found = grouped(made_up(tmp_path, lambda files: files[33].clear()), [1], [LOW, HIGH])
     assert np.isnan(found.std).all()
     assert found.causes == ["it has no covariances"]
+
+
+def test_a_negative_variance_is_no_uncertainty(tmp_path):
+    def edit(files):
+        files[33][107]["subsection"] = [subsection(107, steps_term(1, WHOLE, [-0.04, 0]))]
+
+    found = grouped(made_up(tmp_path, edit), [107], [LOW, HIGH])
+    assert np.isnan(found.std).all()
+    assert "negative variance" in found.causes[0]
+
+
+def test_a_processed_tape_is_whole_in_mf3_and_its_mf32_is_not_passed_over(reference_data):
+    material = material_of(reference_data / "data/endf/u238-jendl33.endf")
+    material.header["LRP"] = 2
+    found = grouped(material, [1], [5e3, 1e5, 2e5, 3e5])
+    assert np.isfinite(found.mean).all()
+    assert ["MF32" in cause for cause in found.causes] == [True, True, False]

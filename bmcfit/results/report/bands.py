@@ -90,7 +90,7 @@ def _title(experiment: Experiment, design: Design) -> str:
     if len(design.model.model.nuclides) == 1:
         return experiment.observable.label
     shares = {reaction.nuclide: share for reaction, share in mixture.items()}
-    parts = [name if share == 1 else f"{share:g} {name}" for name, share in shares.items()]
+    parts = [name if share == 1 else f"{share:.3g} {name}" for name, share in shares.items()]
     return f"{' + '.join(parts)} {experiment.observable.label}"
 
 

@@ -63,21 +63,22 @@ class LibraryComparison(NamedTuple):
         rows = []
         for index, (mean, std) in enumerate(zip(fit.mean, fit.std, strict=True)):
             show = text.formatter(mean, std)
-            own = [f"{show(mean)} ± {show(std)}", text.percent(std, mean)]
+            own = f"{show(mean)} ± {text.percent(std, mean) or show(std)}"
             others = (_ratio(each.mean[index], each.std[index]) for each in ratios)
-            rows.append([_range(*bounds[index : index + 2]), *own, *others])
-        return ["group", "fit (b)", "relative", *(f"{name} / fit" for name in libraries)], rows
+            rows.append([_range(*bounds[index : index + 2]), own, *others])
+        return ["group", "fit (b)", *(f"{name} / fit" for name in libraries)], rows
 
     def gaps(self) -> Iterator[str]:
         """What the figure or the table leaves out, where and why."""
         for name in self.tapes:
             found = {**_gaps(self.table, name), **_gaps(self.curves, name)}
             for cause, place in found.items():
-                yield f"{name} is shown {place}: {cause}."
+                yield f"{name} has {place}: {cause}."
 
 
 def _range(low: float, high: float) -> str:
-    return " to ".join(text.energy(float(f"{end:.4g}")) for end in (low, high))
+    first, last = (text.energy(float(f"{end:.4g}")) for end in (low, high))
+    return f"{first.removesuffix(last[last.index(' ') :])} to {last}"
 
 
 def _ratio(ratio: float, std: float) -> str:
@@ -96,7 +97,7 @@ def _gaps(grouped: Grouped, name: str) -> dict[str, str]:
         (groups,) = np.nonzero(np.array(values.causes) == cause)
         runs = np.split(groups, np.flatnonzero(np.diff(groups) > 1) + 1)
         where = " and ".join(_range(*grouped.bounds[[run[0], run[-1] + 1]]) for run in runs)
-        what = "with no value" if np.isnan(values.mean[groups[0]]) else "with no uncertainty"
+        what = "no value" if np.isnan(values.mean[groups[0]]) else "no uncertainty"
         found[cause] = what if len(groups) == len(values.mean) else f"{what} from {where}"
     return found
 

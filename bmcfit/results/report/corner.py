@@ -131,8 +131,9 @@ def _scale(axes: Axes, which: str, limits: tuple[float, float], label: str | Non
         FuncFormatter(lambda x, _: f"{x / 10.0**power:z.6g}".replace("-", "−"))
     )
     exponent = str(-power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    label = style.short(label, 16)
-    axis.set_label_text(f"{label} × 10{exponent}" if power else label)
+    label = style.short(label, 20) + (f" × 10{exponent}" if power else "")
+    # A panel has room for 17 letters of 8 points, and a name that starts with a nuclide has more.
+    axis.set_label_text(label, size=8 * min(1, 17 / len(label)))
     if which == "y":
         axes.tick_params(axis="y", pad=1.5)
 

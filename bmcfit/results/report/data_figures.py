@@ -27,6 +27,8 @@ MOST_CHANNELS = 5000
 PANELS_PER_FIGURE = 12
 MOST_PANELS = 60
 """Of data, and of residuals. More would take minutes to draw, and nobody would read them."""
+SETS_PER_FIGURE, MOST_FIGURES = 12, 8
+"""The experiments on one observable are divided among figures, so as not to hide one another."""
 _MOST_KEYS = len(style.COLOURS) * len(style.MARKERS)
 _PANEL_HEIGHT = 1.55
 _SCATTER = "the resonance scatter and the unrecognized scatter, where the fit has them"
@@ -75,7 +77,9 @@ class Points(NamedTuple):
         error = self.error
         if self.statistical is not None:
             y = np.column_stack([self.value - error, self.value + error, gap]).ravel()
-            axes.plot(middle.repeat(3), y, color=colour, linewidth=1.2, alpha=0.25, zorder=1.8)
+            # Not plotted, so that the scatter of a few narrow bins does not set the scale.
+            pale = Line2D(middle.repeat(3), y, color=colour, linewidth=1.2, alpha=0.25, zorder=1.8)
+            axes.add_artist(pale).set_in_layout(False)
             error = self.statistical
         below, above = self.value - error, self.value + error
         x = np.column_stack([middle, middle, gap, self.low, self.high, gap]).ravel()
@@ -107,10 +111,21 @@ def _x_axis(axes: Axes, experiments: Sequence[FittedExperiment]) -> None:
 
 def data_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot | str]:
     titles = list(dict.fromkeys(title for entry in entries for title in entry.panels))
+    # Cross sections come before the samples, each of which has a figure to itself.
+    bands = ((title, panel.band) for entry in entries for title, panel in entry.panels.items())
+    curves = {title for title, band in bands if band and band.continuous}
+    titles.sort(key=lambda title: title not in curves)
     if len(titles) > MOST_PANELS:
         yield f"<p>These are the first {MOST_PANELS} of {len(titles):,} observables.</p>"
     for title in titles[:MOST_PANELS]:
-        yield _data_plot(title, entries)
+        every = _experiments(title, entries)
+        count = min(math.ceil(len(every) / SETS_PER_FIGURE), MOST_FIGURES)
+        for number, names in enumerate(np.array_split(np.array([*every], object), count), 1):
+            plot = _data_plot(title, entries, every, names.tolist())
+            if count > 1:
+                caption = f"{plot.caption} This is part {number} of {count} of these experiments."
+                plot = Plot(f"{plot.name}-{number}", plot.figure, caption)
+            yield plot
 
 
 def _experiments(title: str, entries: Sequence[ReportedResult]) -> dict[str, FittedExperiment]:
@@ -137,14 +152,20 @@ def _binnings(
     }
 
 
-def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
-    experiments = _experiments(title, entries)
+def _data_plot(
+    title: str,
+    entries: Sequence[ReportedResult],
+    every: Mapping[str, FittedExperiment],
+    shown: Sequence[str],
+) -> Plot:
+    """The `shown` experiments, on axes that suit `every` one of this observable."""
+    experiments = {name: every[name] for name in shown}
     panels = [(index, entry.panels.get(title)) for index, entry in enumerate(entries)]
     bands = {index: panel.band for index, panel in panels if panel and panel.band}
     binnings = _binnings(title, entries, experiments)
     first = next(iter(bands.values()), None)
     reference = first if first and first.continuous and (first.posterior[1] > 0).all() else None
-    few = sum(len(each.energy) for each in experiments.values()) <= 5
+    few = sum(len(each.energy) for each in every.values()) <= 5
     figure = Figure((style.NARROW if few else style.WIDE, 4.0 if reference else 2.8))
     rows = (
         figure.subplots(2, sharex=True, height_ratios=(3, 2)) if reference else [figure.subplots()]
@@ -161,7 +182,7 @@ def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
                 step = _stride(experiment.energy)
                 x, y = experiment.energy[::step], experiment.calculated[::step]
                 axes.plot(x, y, "_-", color=style.colour(index), linewidth=0.7)
-        if divisor is None and _is_logarithmic(experiments.values()):
+        if divisor is None and _is_logarithmic(every.values()):
             style.logarithmic_y(axes)
         _draw_prior(axes, first, divisor)
     for index, (name, stored) in enumerate(experiments.items(), len(entries)):
@@ -174,7 +195,7 @@ def _data_plot(title: str, entries: Sequence[ReportedResult]) -> Plot:
     if reference:
         rows[1].set_ylabel("Deviation (%)")
         figure.align_ylabels()
-    _x_axis(rows[-1], list(experiments.values()))
+    _x_axis(rows[-1], list(every.values()))
     if first and first.prior is not None:
         handles = {"prior": Patch(color=style.GREY), **handles}
     if handles:
@@ -293,7 +314,7 @@ def _draw_bands(
             _fill(axes, band, levels, colour, 0.3, 1.5)
             key += (Patch(color=colour, alpha=0.3, linewidth=0),)
         if is_curve:
-            key += tuple(axes.plot(energy, levels[1], **style.line(index)))
+            key += tuple(axes.plot(energy, levels[1], **style.line(index), zorder=2.5))
         handles[naming("posterior", entries[index], entries)] = key
     return handles
 
@@ -375,5 +396,5 @@ def _draw_residuals(axes: Axes, name: str, entries: Sequence[ReportedResult]) ->
     first = next(iter(found.values()))
     _x_axis(axes, list(found.values()))
     axes.minorticks_off()
-    fit = f"   χ²/n = {first.chi2:z.1f}/{len(first.energy)}" if len(entries) == 1 else ""
-    axes.set_title(style.short(name, 16 if fit else 30) + fit, loc="left", y=1)
+    fit = f"  χ²/n = {first.chi2:z.1f}/{len(first.energy)}" if len(entries) == 1 else ""
+    axes.set_title(style.short(name, 20 if fit else 34) + fit, loc="left", y=1, size=6.5)

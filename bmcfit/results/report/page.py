@@ -44,6 +44,8 @@ figcaption {{ color: #555; font-size: 0.9rem }}
 table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }}
 th, td {{ padding: 0.15rem 0.7rem; text-align: right; white-space: nowrap }}
 th {{ border-bottom: 1px solid #888 }}
+.ratios {{ font-size: 0.85rem }}
+.ratios th {{ white-space: normal; overflow-wrap: normal; vertical-align: bottom }}
 tr > :first-child {{ text-align: left }}
 tr:nth-child(even), pre {{ background: #f5f5f5 }}
 pre {{ padding: 0.8rem; font-size: 0.8rem }}
@@ -245,7 +247,7 @@ def _libraries(entries: Sequence[ReportedResult]) -> Iterator[Plot | str]:
         yield f"<h3>{escape(naming(comparison.title, entry, entries))}</h3>"
         plot = library_figures.library_plot(comparison, names)
         yield plot._replace(name=naming(plot.name, entry, entries, "-"))
-        yield _table(*comparison.cells())
+        yield f'<div class="ratios">{_table(*comparison.cells())}</div>'
         notes = [f"These groups have {comparison.weight} weight.", *comparison.gaps()]
         yield f"<ul>{''.join(f'<li>{escape(note)}</li>' for note in notes)}</ul>"
 

@@ -248,7 +248,7 @@ class StartingNuclide:
 
 def _span(span: Span | None, material: Material | None, ranges: Sequence[Unresolved]) -> Span:
     if span is None and not ranges:
-        advice = "give the energies to fit, as in --energy-range 10keV 500keV"
+        advice = "give the energies to fit, as in --energy-range 10keV 300keV"
         if material is None:
             raise InputError(f"without a tape, {advice}")
         raise material.error(

@@ -45,6 +45,7 @@ table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabula
 th, td {{ padding: 0.15rem 0.7rem; text-align: right; white-space: nowrap }}
 th {{ border-bottom: 1px solid #888 }}
 .ratios {{ font-size: 0.85rem }}
+.ratios th, .ratios td {{ padding: 0.15rem 0.4rem }}
 .ratios th {{ white-space: normal; overflow-wrap: normal; vertical-align: bottom }}
 tr > :first-child {{ text-align: left }}
 tr:nth-child(even), pre {{ background: #f5f5f5 }}

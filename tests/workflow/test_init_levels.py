@@ -121,9 +121,8 @@ def test_a_tape_that_lacks_a_level_that_matters_is_not_followed(tmp_path):
 
 def test_silver_109_has_next_to_no_inelastic_scattering_at_100_kev(reference_data):
     tape = reference_data / "data/whole-tapes/n-047_Ag_109-ENDF8.0.endf"
-    model_from("--endf", tape, "--energy-range", "7keV", "110keV")
-    settings = "predict={energies: [100 keV], reactions: [inelastic]}", "model.max_l=3"
-    settings += "parameters.S3=1e-4", "solver.method=gls"
+    model_from("--endf", tape)
+    settings = "predict={energies: [100 keV], reactions: [inelastic]}", "solver.method=gls"
     command("run", "deck.yaml", *(f"--set={each}" for each in settings))
     (found,) = bmcfit.load("deck.h5").cross_sections["inelastic"].mean
     assert 0.0005 < found < 0.002

@@ -13,6 +13,7 @@ from bmcfit.formats.endf.covariances import Span
 from bmcfit.models.base import Reaction
 from bmcfit.models.nuclides import Target, standard_name, states
 from bmcfit.models.urr.inputs import Inputs
+from bmcfit.models.urr.level_table import tabulated_levels
 from bmcfit.models.urr.model import (
     HIGHEST_L,
     NEGLIGIBLE_WAVE,
@@ -84,7 +85,8 @@ def _exportable(design: Design, key: str, fitted: Span) -> Span:
 def _needs_partials(nucleus: Nucleus, values: Mapping[str, float], high: float) -> str:
     """The refusal of a fit of the total alone, with the lines that give capture up to `high`."""
     prefix = nucleus.prefix
-    model = ["levels: [[ENERGY, SPIN AND PARITY], ...]  (all that open in the range, or [])"]
+    levels = "levels: [[ENERGY, SPIN AND PARITY], ...]  (all that open in the range, or [])"
+    model = [] if tabulated_levels(nucleus.target) else [levels]
     parameters = [f"{prefix}D0: SPACING", f"{prefix}Gg0: {{value: WIDTH, uncertainty: 15%}}"]
     given = nucleus.max_l
     while nucleus.max_l < HIGHEST_L and energy_limit(nucleus, values, high, NEGLIGIBLE_WAVE) < high:

@@ -46,7 +46,7 @@ def curve(nuclide, reaction):
     """The true cross section, as a function of energy in keV. Only the total is right past 44."""
     top = 200e3 if reaction == "total" else 44e3
     deck = {
-        "model": {"type": "urr", "target": nuclide, "max_l": 2, "levels": LEVELS},
+        "model": {"type": "urr", "target": nuclide, "max_l": 2},
         "parameters": TRUTH | WIDTHS | {"S0": {"value": TRUTH["S0"], "uncertainty": "1%"}},
         "experiments": {},
         "predict": {"reactions": ["capture", "total"], "energies": np.geomspace(10e3, top, 100)},

@@ -27,9 +27,11 @@ def shows(line, printed):
 
 
 def test_the_tutorial(reference_data, tmp_path):
-    for name in re.findall(r"^\| `(\d+\.x4)`", PAGE, re.MULTILINE):
-        shutil.copy(reference_data / "data" / "exfor" / name, tmp_path)
-    shutil.copy(reference_data / "data" / "endf" / "th232-endfb4.endf", tmp_path / "th232.endf")
+    data = reference_data / "data"
+    (tmp_path / "exfor").mkdir()
+    for name in re.findall(r"^\| `exfor/(\d+\.x4)`", PAGE, re.MULTILINE):
+        shutil.copy(data / "more-exfor" / name, tmp_path / "exfor")
+    shutil.copy(data / "whole-tapes" / "n-047_Ag_109-ENDF8.0.endf", tmp_path / "ag109.endf")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     output = said = ""
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL):
@@ -47,4 +49,4 @@ def test_the_tutorial(reference_data, tmp_path):
         output, said = run.stdout, said + run.stdout
     assert "GLS is NOT adequate" in said
     assert "***error" not in said
-    assert (tmp_path / "th232.html").exists()
+    assert (tmp_path / "ag109.html").exists()

@@ -170,7 +170,7 @@ class Sum(Expression):
     ) -> tuple[Array, Derivatives]:
         left, of_left = self._left.linearise(outputs, jacobian, values)
         right, of_right = self._right.linearise(outputs, jacobian, values)
-        return left + right, of_left + of_right
+        return left + right, _added(of_left, of_right)
 
     def monomials(self) -> list[Monomial] | None:
         left, right = self._left.monomials(), self._right.monomials()
@@ -190,7 +190,7 @@ class Product(Expression):
     ) -> tuple[Array, Derivatives]:
         left, of_left = self._left.linearise(outputs, jacobian, values)
         right, of_right = self._right.linearise(outputs, jacobian, values)
-        return left * right, _scaled(of_left, right) + _scaled(of_right, left)
+        return left * right, _added(_scaled(of_left, right), _scaled(of_right, left))
 
     def monomials(self) -> list[Monomial] | None:
         left, right = self._left.monomials(), self._right.monomials()
@@ -316,6 +316,14 @@ def index_of(rows: Sequence[int]) -> slice | IntArray:
     if rows and list(rows) == list(range(rows[0], rows[0] + len(rows))):
         return slice(rows[0], rows[0] + len(rows))
     return np.array(rows, dtype=np.intp)
+
+
+def _added(left: Derivatives, right: Derivatives) -> Derivatives:
+    """With one block for the same rows, so that what follows is done once for a whole mixture."""
+    summed: dict[Rows | None, Array] = {}
+    for rows, block in left + right:
+        summed[rows] = summed[rows] + block if rows in summed else block
+    return list(summed.items())
 
 
 def _scaled(derivatives: Derivatives, factor: Array) -> Derivatives:

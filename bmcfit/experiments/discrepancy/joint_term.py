@@ -1,18 +1,18 @@
 """A normal factor of the likelihood that spans experiments: ln p = constant − ½ mᵀ Ω m."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray, blocks
+from bmcfit.arrays import Array, IntArray
 from bmcfit.experiments.energy.scope import BoundModel
-from bmcfit.experiments.expression import Expression, Layout, index_of, union
-from bmcfit.experiments.likelihood.terms import ExperimentTerm
+from bmcfit.experiments.expression import Expression, index_of
+from bmcfit.experiments.likelihood.terms import ExperimentTerm, in_parts
 from bmcfit.inference.problem import Expansion
 
-_VALUES_AT_ONCE = 500_000
+_VALUES_AT_ONCE = 2_000_000
 """A limit of memory, on the derivatives of one pass over a batch."""
 
 
@@ -81,19 +81,29 @@ class Coupling:
         self._compensation = compensation
         self.terms: IntArray = np.array([each.place for each in members], np.intp)
         self.replaced = frozenset(each.place for each in members if each.is_whole)
-        ends = accumulate((each.width for each in members), initial=0)
-        self._parts = [slice(*pair) for pair in pairwise(ends)]
+        self._parts = _runs(each.width for each in members)
         used = [r for each in members for r in each.term.experiment.observable.reactions]
         inputs = bound.inputs(used)
         self._inputs, self._input_count = index_of(inputs), len(inputs)
-        self._layout = Layout(bound.rows[self._inputs], union(m.residuals.rows for m in members))
-        self.rows: IntArray = self._layout.rows
         # Most nuisance parameters move one experiment, and need only its rows of Ω.
-        first, last = np.full(len(self.rows), len(precision)), np.zeros(len(self.rows), np.intp)
+        whole = (0, len(precision))
+        reach = dict.fromkeys(bound.rows[self._inputs].tolist(), whole)
         for member, part in zip(members, self._parts, strict=True):
-            places = [*range(len(inputs)), *(self._layout.place[r] for r in member.residuals.rows)]
-            first[places], last[places] = np.minimum(first[places], part.start), part.stop
-        self._reach = [slice(*pair) for pair in zip(first.tolist(), last.tolist(), strict=True)]
+            for row in member.residuals.rows:
+                start, stop = reach.get(row, (part.start, 0))
+                reach[row] = (start, max(stop, part.stop))
+        alike: dict[tuple[int, int], list[int]] = {whole: []}
+        for row, ends in reach.items():
+            alike.setdefault(ends, []).append(row)
+        self._bands = [slice(*ends) for ends in alike]
+        """The runs of m that variables move. The first is all of m, and has the model's inputs."""
+        self._counts = [len(rows) for rows in alike.values()]
+        self._place = {
+            row: (band, place)
+            for band, rows in enumerate(alike.values())
+            for place, row in enumerate(rows)
+        }
+        self.rows: IntArray = np.array(list(self._place), np.intp)
 
     def residuals(self, outputs: Array, values: Array) -> Array:
         """m, (R, B)."""
@@ -105,19 +115,39 @@ class Coupling:
                 stack[part, some] += member.residuals.value(outputs[:, some], values[:, some])
         return stack
 
-    def linearise(self, outputs: Array, jacobian: Array, values: Array) -> tuple[Array, Array]:
-        """m (R, B), and its derivatives (len(rows), R, B)."""
-        jacobian = jacobian[self._inputs]
-        # In memory the residuals come last, as the products with Ω need them.
-        stack = np.zeros((len(self.rows) + 1, values.shape[1], len(self._precision))).mT
+    def _linearise(
+        self, outputs: Array, jacobian: Array, values: Array
+    ) -> tuple[Array, list[Array]]:
+        """m (R, B), and its derivatives in each band, (its variables, its part of R, B)."""
+        jacobian, batch = jacobian[self._inputs], values.shape[1]
+        residuals = np.zeros((len(self._precision), batch))
+        slopes = [
+            np.zeros((count, band.stop - band.start, batch))
+            for count, band in zip(self._counts, self._bands, strict=True)
+        ]
+        by_inputs = slopes[0][: self._input_count]
         if self._compensation is not None:
-            outputs, stack[-1] = self._compensation.split(outputs)
-            jacobian, stack[: self._input_count] = self._compensation.split_changes(jacobian)
+            outputs, residuals = self._compensation.split(outputs)
+            jacobian, by_inputs[:] = self._compensation.split_changes(jacobian)
         for member, part in zip(self._members, self._parts, strict=True):
             value, derivatives = member.residuals.linearise(outputs, jacobian, values)
-            stack[-1, part] += value
-            self._layout.add(derivatives, stack[:, part])
-        return stack[-1], stack[:-1]
+            residuals[part] += value
+            for rows, block in derivatives:
+                if rows is None:
+                    by_inputs[:, part] += block
+                for row, slope in zip(rows or (), block, strict=False):
+                    band, place = self._place[row]
+                    start = self._bands[band].start
+                    slopes[band][place, part.start - start : part.stop - start] += slope
+        return residuals, slopes
+
+    def linearise(self, outputs: Array, jacobian: Array, values: Array) -> tuple[Array, Array]:
+        """m (R, B), and its derivatives (len(rows), R, B)."""
+        residuals, slopes = self._linearise(outputs, jacobian, values)
+        whole = np.zeros((len(self.rows), *residuals.shape))
+        for rows, band, block in zip(_runs(self._counts), self._bands, slopes, strict=True):
+            whole[rows, band] = block
+        return residuals, whole
 
     def chi2(self, outputs: Array, values: Array) -> Array:
         """(members, B) each one's part mₑᵀ (Ω m)ₑ."""
@@ -131,22 +161,29 @@ class Coupling:
         return np.asarray(self._constant - 0.5 * chi2)
 
     def expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
-        k, batch = len(self.rows), values.shape[1]
         widest = max([len(self._precision), 1, *(each.term.width for each in self._members)])
-        whole = Expansion(np.empty(batch), np.empty((k, batch)), np.empty((k, k, batch)))
-        for part in blocks(batch, max(_VALUES_AT_ONCE // (widest * (k + 1)), 1)):
-            residuals, slopes = self.linearise(
-                outputs[:, part], jacobian[..., part], values[:, part]
-            )
-            pulls = self._precision @ residuals
-            whole.log_likelihood[part] = self._constant - 0.5 * (residuals * pulls).sum(0)
-            whole.gradient[:, part] = -np.einsum("krb,rb->kb", slopes, pulls)
-            by_sample = slopes.transpose(2, 0, 1)
-            weighted = np.empty(by_sample.shape)
-            for row, reach in enumerate(self._reach):
-                np.matmul(by_sample[:, row, reach], self._precision[reach], out=weighted[:, row])
-            for row, reach in enumerate(self._reach):
-                products = weighted[:, row:, reach] @ by_sample[:, row, reach, None]
-                whole.information[row, row:, part] = products[..., 0].T
-                whole.information[row:, row, part] = products[..., 0].T
-        return whole
+        size = max(_VALUES_AT_ONCE // (widest * (len(self.rows) + 1)), 1)
+        return in_parts(self._expand, size, outputs, jacobian, values)
+
+    def _expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
+        """The information Jᵀ Ω J and the gradient −Jᵀ Ω m, band by band."""
+        residuals, slopes = self._linearise(outputs, jacobian, values)
+        k, (size, batch) = len(self.rows), residuals.shape
+        # The rows of [m, J]ᵀ Ω. The residuals come last in memory, as BLAS needs them.
+        weighted, products = np.empty((k + 1, batch, size)), np.empty((batch, k + 1, k))
+        np.matmul(residuals.T, self._precision, out=weighted[0])
+        for rows, band, block in zip(_runs(self._counts), self._bands, slopes, strict=True):
+            block, count = np.ascontiguousarray(block.mT), len(block) * batch
+            own = weighted[1:][rows].reshape(count, size)
+            np.matmul(block.reshape(count, block.shape[2]), self._precision[band], out=own)
+            so_far = weighted[: rows.stop + 1, :, band].transpose(1, 0, 2)
+            np.matmul(so_far, block.transpose(1, 2, 0), out=products[:, : rows.stop + 1, rows])
+        upper = products[:, 1:].transpose(1, 2, 0)
+        information = np.where(np.tri(k, dtype=bool)[..., None], upper.transpose(1, 0, 2), upper)
+        chi2 = np.vecdot(weighted[0], residuals.T)
+        return Expansion(self._constant - 0.5 * chi2, -products[:, 0].T, information)
+
+
+def _runs(sizes: Iterable[int]) -> list[slice]:
+    """Consecutive ones of these sizes."""
+    return [slice(*pair) for pair in pairwise(accumulate(sizes, initial=0))]

@@ -27,6 +27,15 @@ def _batch_size(elements: int) -> int:
     return size if size >= SHORTEST_BATCH else 1
 
 
+def in_parts(expand: Callable[..., Expansion], size: int, *arrays: Array) -> Expansion:
+    """What `expand` gives for these arrays (..., B), from `size` samples at a time."""
+    batch = arrays[0].shape[-1]
+    if batch <= size:
+        return expand(*arrays)
+    pieces = [expand(*(each[..., part] for each in arrays)) for part in blocks(batch, size)]
+    return Expansion(*(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True)))
+
+
 class ExperimentTerm:
     """What does not depend on the likelihood. A subclass gives `_expand` for a part of a batch."""
 
@@ -82,17 +91,8 @@ class ExperimentTerm:
         return f"{label} at {low:g} keV" if low else label
 
     def expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
-        jacobian = jacobian[self._inputs]
         size = _batch_size(self.width * (self._layout.size + 1))
-        if values.shape[1] <= size:
-            return self._expand(outputs, jacobian, values)
-        k, batch = self._layout.size, values.shape[1]
-        whole = Expansion(np.empty(batch), np.empty((k, batch)), np.empty((k, k, batch)))
-        for part in blocks(batch, size):
-            piece = self._expand(outputs[:, part], jacobian[:, :, part], values[:, part])
-            for target, source in zip(whole, piece, strict=True):
-                target[..., part] = source
-        return whole
+        return in_parts(self._expand, size, outputs, jacobian[self._inputs], values)
 
     def _expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
         raise NotImplementedError

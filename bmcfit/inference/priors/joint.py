@@ -1,13 +1,13 @@
 """The joint prior: marginal distributions joined by a Gaussian copula."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from bmcfit.arrays import Array, BoolArray
 from bmcfit.errors import InputError
-from bmcfit.inference.priors.marginals import Mapped, Marginal, NormalPrior
+from bmcfit.inference.priors.marginals import Mapped, Maps, Marginal, NormalPrior
 from bmcfit.inference.sobol import Sobol
 
 
@@ -35,35 +35,34 @@ class Prior:
         columns = np.array(table).reshape(-1, 8).T.copy()
         self.mean, self.std, self.low, self.high = columns[:4]
         self._location, self._scale, self._first, self._last = columns[4:, :, None]
-        self._bounded = bool(np.isfinite(columns[6:]).any())
+        self._curved = np.flatnonzero(np.isfinite(columns[6:]).any(axis=0))
+        self._maps = Maps([marginals[row] for row in self._curved.tolist()])
         self.non_normal = np.array([not m.is_normal for m in marginals], dtype=bool)
         """(d,) which marginals are not normal."""
 
-    def _curved_rows(self, w: Array) -> Iterable[int]:
-        if not self._bounded:
-            return ()
-        rows: list[int] = ((w <= self._first) | (w >= self._last)).any(axis=1).nonzero()[0].tolist()
-        return rows
+    def _is_curved(self, w: Array) -> BoolArray:
+        """(d,) which variables leave the range in which their map is a straight line."""
+        return np.asarray(((w <= self._first) | (w >= self._last)).any(axis=1))
 
     def values(self, w: Array) -> Array:
         """Physical values (d, B) at latent coordinates (d, B)."""
         values: Array = self._location + self._scale * w
-        for row in self._curved_rows(w):
-            values[row] = self.marginals[row].map(w[row]).value
+        if (rows := self._curved).size and self._is_curved(w).any():
+            values[rows] = self._maps(w[rows]).value
         return values
 
     def map(self, w: Array) -> Mapped:
         """`values` with their derivatives."""
         values = self._location + self._scale * w
         slope, bend = self._scale.repeat(w.shape[1], axis=1), np.zeros(w.shape)
-        for row in self._curved_rows(w):
-            values[row], slope[row], bend[row] = self.marginals[row].map(w[row])
+        if (rows := self._curved).size and self._is_curved(w).any():
+            values[rows], slope[rows], bend[rows] = self._maps(w[rows])
         return Mapped(values, slope, bend)
 
     def latent(self, values: Array) -> Array:
         """The inverse of `values`, for columns within the bounds."""
         w: Array = (values - self._location) / self._scale
-        for row in self._curved_rows(w):
+        for row in self._curved[self._is_curved(w)[self._curved]]:
             w[row] = self.marginals[row].latent(values[row])
         return w
 

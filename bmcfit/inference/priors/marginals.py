@@ -4,6 +4,7 @@ Solvers work in w, where there are no bounds and every prior has the same scale.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,17 +64,6 @@ class _Truncation:
                 1 - cut / (_cdf(edge) or 1) for cut, edge in zip(self.cut, self.edges, strict=True)
             ]
 
-    def map(self, w: Array) -> Mapped:
-        z, slope = w.copy(), np.ones_like(w)
-        for sign, cut, kept, edge in zip((1, -1), self.cut, self.kept, self.edges, strict=True):
-            side = sign * w <= edge
-            if side.any():
-                inner = np.maximum(sign * w[side], -_FAR_TAIL - 5)
-                tail = normal_quantile(cut + kept * normal_cdf(inner))
-                z[side] = sign * tail
-                slope[side] = kept * np.exp(0.5 * (tail - inner) * (tail + inner))
-        return Mapped(z, slope, z * slope - w)
-
     def latent(self, z: Array) -> Array:
         w = z.copy()
         for sign, cut, kept, edge in zip((1, -1), self.cut, self.kept, self.edges, strict=True):
@@ -86,8 +76,7 @@ class _Truncation:
 class _Flat:
     """A uniform z on (0, 1): z = Φ(w)."""
 
-    def map(self, w: Array) -> Mapped:
-        return Mapped(normal_cdf(w), np.exp(-0.5 * w * w) / math.sqrt(2 * math.pi), -w)
+    cut, kept, edges = (0.0, 0.0), (1.0, 1.0), (-math.inf, -math.inf)
 
     def latent(self, z: Array) -> Array:
         return normal_quantile(z)
@@ -114,13 +103,7 @@ class Marginal:
 
     def map(self, w: Array) -> Mapped:
         """The values at latent coordinates `w`, with their derivatives."""
-        z, slope, bend = self._shape.map(w)
-        value, slope = self.location + self.scale * z, self.scale * slope
-        if self.logarithmic:
-            value = np.exp(np.minimum(value, 300))
-            slope, bend = value * slope, bend + slope
-        # Only rounding can step past a bound, or a w so far out that the fit is refused.
-        return Mapped(np.minimum(np.maximum(value, self.low), self.high), slope, bend)
+        return Mapped(*(each.reshape(w.shape) for each in Maps([self])(w.reshape(1, -1))))
 
     def latent(self, value: Array) -> Array:
         """The inverse of `map`, for values within the bounds."""
@@ -131,6 +114,49 @@ class Marginal:
         if not low < high:
             raise InputError(f"min ({low:g}) must be below max ({high:g})")
         self.low, self.high = low, high
+
+
+class Maps:
+    """The maps of k marginals, all at once, since each call of a special function is slow."""
+
+    def __init__(self, marginals: Sequence[Marginal]) -> None:
+        table = [
+            (m.location, m.scale, m.low, m.high, *m._shape.edges, *m._shape.cut, *m._shape.kept)
+            for m in marginals
+        ]
+        columns = np.reshape(table, (-1, 10)).T
+        self._location, self._scale, self._low, self._high = columns[:4, :, None]
+        self._edges, self._cut, self._kept = columns[4:6, :, None], columns[6:8], columns[8:]
+        self._flat = np.flatnonzero([isinstance(m._shape, _Flat) for m in marginals])
+        self._logarithmic = np.flatnonzero([m.logarithmic for m in marginals])
+
+    def __call__(self, w: Array) -> Mapped:
+        """At latent coordinates (k, B)."""
+        z, slope, bend = self._standard(w)
+        value, slope = self._location + self._scale * z, self._scale * slope
+        if (rows := self._logarithmic).size:
+            value[rows] = np.exp(np.minimum(value[rows], 300))
+            bend[rows] += slope[rows]
+            slope[rows] *= value[rows]
+        # Only rounding can step past a bound, or a w so far out that the fit is refused.
+        return Mapped(np.minimum(np.maximum(value, self._low), self._high), slope, bend)
+
+    def _standard(self, w: Array) -> Mapped:
+        """z(w), as `_Truncation` and `_Flat` define it."""
+        z, slope = w.copy(), np.ones_like(w)
+        is_upper = -w < self._edges[1]
+        if (near := is_upper | (w <= self._edges[0])).any():
+            rows, side = near.nonzero()[0], is_upper[near].astype(np.intp)
+            sign, kept = 1.0 - 2 * side, self._kept[side, rows]
+            inner = np.maximum(sign * w[near], -_FAR_TAIL - 5)
+            tail = normal_quantile(self._cut[side, rows] + kept * normal_cdf(inner))
+            z[near], slope[near] = sign * tail, kept * np.exp(0.5 * (tail - inner) * (tail + inner))
+        bend = z * slope - w
+        if self._flat.size:
+            flat = w[self._flat]
+            z[self._flat], bend[self._flat] = normal_cdf(flat), -flat
+            slope[self._flat] = np.exp(-0.5 * flat * flat) / math.sqrt(2 * math.pi)
+        return Mapped(z, slope, bend)
 
 
 def _check_uncertainty(uncertainty: float) -> None:

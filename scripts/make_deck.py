@@ -1,3 +1,4 @@
+#!/usr/bin/env python
 """Write a deck of made-up data, for timing bmcfit on inputs that it was not tuned to.
 
 `element` is a made-up element in the style of cases/tungsten.yaml. Each isotope has seven free

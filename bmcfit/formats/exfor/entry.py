@@ -20,6 +20,7 @@ from bmcfit.formats.tables.lines import read_lines
 _WIDTH = 11
 _FIELDS_PER_RECORD = 6
 _RECORD = _WIDTH * _FIELDS_PER_RECORD
+_BRACKET = re.compile("[()]")
 _FORTRAN = re.compile(
     r"([-+]?) *(\d+\.?\d*|\.\d+)(?: *(?:[ED] *([-+]?)|([-+])) *(\d+))?", re.ASCII | re.IGNORECASE
 )
@@ -68,16 +69,7 @@ class Field(NamedTuple):
 
     def values(self) -> Array:
         """(rows,) in the field's own unit, and NaN where blank. COMMON has one row."""
-        cells = self.section.cells(self.number)[2:]
-        values = np.full(len(cells), np.nan)
-        for row, cell in enumerate(cells):
-            if cell.strip():
-                number = fortran_number(cell)
-                if number is None:
-                    cause = f"{cell.strip()!r} under {self.heading} is not a number"
-                    raise InputError(cause, self.section.position(row + 2, self.number))
-                values[row] = number
-        return values
+        return self.section.values(self).copy()
 
 
 class Section:
@@ -85,6 +77,7 @@ class Section:
 
     def __init__(self, file: str, line: int, opening: str, records: Sequence[str]) -> None:
         self.file, self.line, self.records = file, line, list(records)
+        self._values: dict[int, Array] = {}
         name, counts = opening[:10].strip(), opening[11:33].split()
         if not counts or not all(count.isdecimal() for count in counts) or not int(counts[0]):
             raise InputError(f"{name} must give its number of fields", Position(file, line))
@@ -123,6 +116,19 @@ class Section:
         record, field = divmod(number, _FIELDS_PER_RECORD)
         records = self.records[record : rows and rows * self.height : self.height]
         return [text[field * _WIDTH : (field + 1) * _WIDTH] for text in records]
+
+    def values(self, field: Field) -> Array:
+        """Each column is parsed once, however many sets and selections use it."""
+        if field.number not in self._values:
+            cells = self.cells(field.number)[2:]
+            numbers = {cell: fortran_number(cell) if cell.strip() else np.nan for cell in {*cells}}
+            values = [numbers[cell] for cell in cells]
+            if None in values:
+                row = values.index(None)
+                cause = f"{cells[row].strip()!r} under {field.heading} is not a number"
+                raise InputError(cause, self.position(row + 2, field.number))
+            self._values[field.number] = np.array(values, float)
+        return self._values[field.number]
 
     def fields(self) -> Iterator[Field]:
         for number in range(self.width):
@@ -215,10 +221,10 @@ class Subentry:
 
 def _depth_after(text: str, depth: int) -> tuple[int, int]:
     """How many brackets are open at the end of a code's text, and where that end is."""
-    for index, character in enumerate(text):
-        depth += {"(": 1, ")": -1}.get(character, 0)
+    for bracket in _BRACKET.finditer(text):
+        depth += 1 if bracket[0] == "(" else -1
         if depth == 0:
-            return 0, index
+            return 0, bracket.start()
     return depth, len(text)
 
 

@@ -6,6 +6,7 @@ parsed. That takes seconds for all of EXFOR, so there is no index that could go 
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from bmcfit.errors import InputError, Position
@@ -30,6 +31,7 @@ class Entries:
         """By number. Of two copies, that of a file which was named counts, or else the newer."""
         self.named_files = {_path_from(p, folder): p for p in paths if not p.is_dir()}
         self._files: dict[str, str] = {}
+        self._sets_of = cache(data_sets)
         self._unread: dict[str, list[tuple[str, Path]]] = {_code(n): [] for n in nuclides}
         for name, path in self.named_files.items():
             self._parse(name, path)
@@ -50,7 +52,7 @@ class Entries:
         """Of the files that have been parsed."""
         for number, subentry in sorted(self.subentries.items()):
             try:
-                yield from (Candidate(self._files[number], data) for data in data_sets(subentry))
+                yield from (Candidate(self._files[number], data) for data in self._sets_of(subentry))
             except InputError as error:
                 if self._files[number] in self.named_files:
                     raise

@@ -6,7 +6,7 @@ others over a range of energies (NC).
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import combinations_with_replacement, product
+from itertools import accumulate, combinations_with_replacement, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -171,7 +171,7 @@ def put_matrix(material: Material, own: FactorRows, others: Sequence[FactorRows]
     starts = {mt: own.opening(mt) for mt in own.rows}
 
     def term(mt: int, columns: Array, matrix: Array, symmetric: bool = False) -> Section:
-        block = Block(own.bounds[starts[mt] :], columns, matrix[starts[mt] :])
+        block = Block(own.bounds[starts[mt] :], columns, matrix)
         return block.widened(whole).term(symmetric)
 
     errors = {mt: np.zeros(size) for mt in own.rows}
@@ -183,13 +183,21 @@ def put_matrix(material: Material, own: FactorRows, others: Sequence[FactorRows]
             matrix, start = rounded(exact), other.opening(mt1)
             errors[mt] += _correlation_errors(matrix - exact, rows, columns)
             add_term(
-                material, mt, mt1, term(mt, other.bounds[start:], matrix[:, start:]), other.mat
+                material,
+                mt,
+                mt1,
+                term(mt, other.bounds[start:], matrix[starts[mt] :, start:]),
+                other.mat,
             )
-    matrix = semidefinite(np.vstack([*own.rows.values()]), np.concatenate([*errors.values()]))
-    blocks = matrix.reshape(len(starts), size, len(starts), size)
-    for (i, mt), (j, mt1) in combinations_with_replacement(enumerate(starts), 2):
-        start = starts[mt1]
-        add_term(material, mt, mt1, term(mt, own.bounds[start:], blocks[i, :, j, start:], i == j))
+    matrix = semidefinite(
+        np.vstack([own.rows[mt][start:] for mt, start in starts.items()]),
+        np.concatenate([errors[mt][start:] for mt, start in starts.items()]),
+    )
+    ends = accumulate((size - start for start in starts.values()), initial=0)
+    places = {mt: slice(*pair) for mt, pair in zip(starts, pairwise(ends), strict=True)}
+    for mt, mt1 in combinations_with_replacement(starts, 2):
+        block = matrix[places[mt], places[mt1]]
+        add_term(material, mt, mt1, term(mt, own.bounds[starts[mt1] :], block, mt == mt1))
 
 
 def list_reactions(material: Material, reactions: Iterable[int]) -> None:

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.formats.endf.matrix_text import with_matrices
 from bmcfit.formats.endf.records import EMPTY, HEADER, TEXT_WIDTH, Records, plain
 from bmcfit.formats.endf.tape import NEUTRON_SUBLIBRARY, Material, Section, parser
 
@@ -34,8 +35,12 @@ def new_material(number: int, name: str, charge: int, awr: float) -> Material:
 
 
 def as_text(section: Section) -> Records:
-    lines = parser().write({section["MF"]: {section["MT"]: section}})
-    return Records(lines[:-4])  # Less SEND, FEND, MEND and TEND.
+    return Records(with_matrices(section, _lines) if section["MF"] == 33 else _lines(section))
+
+
+def _lines(section: Section) -> list[str]:
+    lines: list[str] = parser().write({section["MF"]: {section["MT"]: section}})
+    return lines[:-4]  # Less SEND, FEND, MEND and TEND.
 
 
 def with_texts(material: Material) -> Material:

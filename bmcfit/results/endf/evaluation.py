@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmcfit.arrays import Array, relative
+from bmcfit.arrays import Array, blocks, relative
 from bmcfit.errors import InputError
 from bmcfit.experiments.design import Design
 from bmcfit.formats.endf import covariances, unresolved
@@ -20,7 +20,7 @@ from bmcfit.results.endf.reactions import Reactions
 from bmcfit.results.endf.spread import JointSpread, Spread, check_finite, sample_count
 from bmcfit.results.endf.subject import Subject
 
-_DRAWS_AT_ONCE = 64
+_DRAWS_AT_ONCE, _ENERGIES_AT_ONCE = 64, 256
 _SAMPLES_FOR_MEAN = 4096
 _SAMPLES_FOR_SHAPE = 256
 _CORRECTED_EVERY = 5
@@ -57,6 +57,7 @@ class Evaluation:
         covariances.remove_range(self._material, self.reactions.numbers, span)
         self.nodes = grids.nodes(span, self.reactions.starts.values())
         self._to_endf = ToEndf(subject.inputs, self.nodes)
+        self._known: dict[float, Array] = {}
         self._check(self._at_mean(self.nodes))
 
     @cached_property
@@ -146,7 +147,14 @@ class Evaluation:
         return few, relative(shape * correction, self._at_mean(few))
 
     def _at_mean(self, energies: Array) -> Array:
-        return self.reactions.at(energies)(self.spread.mean)[..., 0]
+        """(reactions, energies) at the mean parameters. The model is run once at each energy."""
+        wanted = energies.tolist()
+        new = np.array(sorted({*wanted} - self._known.keys()))
+        for part in blocks(len(new), _ENERGIES_AT_ONCE):
+            found = self.reactions.at(new[part])(self.spread.mean)[..., 0]
+            self._known.update(zip(new[part].tolist(), found.T, strict=True))
+        columns = [self._known[each] for each in wanted]
+        return np.reshape(columns, (len(wanted), len(self.reactions.numbers))).T
 
     def _check(self, cross_sections: Array) -> None:
         check_finite(cross_sections)

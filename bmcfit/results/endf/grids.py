@@ -49,10 +49,11 @@ def linear_grid(start: Array, cross_sections: Callable[[Array], Array]) -> Array
     """Halve intervals until straight lines follow every cross section, (reactions, energies)."""
 
     def too_wide(low: Array, high: Array) -> BoolArray:
-        ends = cross_sections(np.concatenate([low, high, (low + high) / 2]))
-        first, last, middle = np.split(ends, 3, axis=1)
+        between = rounded((low + high) / 2)
+        first, last, middle = np.split(cross_sections(np.concatenate([low, high, between])), 3, 1)
+        line = first + (last - first) * (between - low) / (high - low)
         allowed = INTERPOLATION_ERROR * np.maximum(middle, SMALLEST_CROSS_SECTION)
-        curved = (np.abs((first + last) / 2 - middle) > allowed).any(axis=0)
+        curved = (np.abs(line - middle) > allowed).any(axis=0)
         return np.asarray(curved & (high > NARROWEST_PANEL * low))
 
     return _bisect(start, too_wide)
@@ -61,7 +62,7 @@ def linear_grid(start: Array, cross_sections: Callable[[Array], Array]) -> Array
 def midpoints(grid: Array) -> Array:
     """Of the intervals in which `linear_grid` holds its error: all but the narrowest."""
     low, high = grid[:-1], grid[1:]
-    return ((low + high) / 2)[high > NARROWEST_PANEL * low]
+    return rounded((low + high) / 2)[high > NARROWEST_PANEL * low]
 
 
 def covariance_grid(start: Array, relative_factor: Callable[[Array], Array]) -> Array:
@@ -75,12 +76,13 @@ def covariance_grid(start: Array, relative_factor: Callable[[Array], Array]) -> 
 
     def too_wide(low: Array, high: Array) -> BoolArray:
         intervals = list(zip(low.tolist(), high.tolist(), strict=True))
-        if not all(each in changes for each in intervals):
+        if new := [each for each in intervals if each not in changes]:
+            bottom, top = np.transpose(new)
             # Just inside, since a reaction has no relative uncertainty at its threshold.
-            inside = np.concatenate([low + 1e-3 * (high - low), high])
+            inside = np.concatenate([bottom + 1e-3 * (top - bottom), top])
             first, last = np.split(relative_factor(inside), 2, axis=1)
             change = relative(np.linalg.norm(first - last, axis=2), np.linalg.norm(last, axis=2))
-            changes.update(zip(intervals, change.max(axis=0), strict=True))
+            changes.update(zip(new, change.max(axis=0), strict=True))
         changed = np.array([changes[each] for each in intervals]) > allowed
         return np.asarray(changed & (high > _NARROWEST_INTERVAL * low))
 

@@ -52,7 +52,9 @@ class Entries:
         """Of the files that have been parsed."""
         for number, subentry in sorted(self.subentries.items()):
             try:
-                yield from (Candidate(self._files[number], data) for data in self._sets_of(subentry))
+                yield from (
+                    Candidate(self._files[number], data) for data in self._sets_of(subentry)
+                )
             except InputError as error:
                 if self._files[number] in self.named_files:
                     raise

@@ -5,7 +5,8 @@ derivatives of its own. A value has the shape (points, B), where either axis may
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from copy import copy
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from bmcfit.arrays import Array, IntArray
 Rows: TypeAlias = tuple[int, ...]
 Derivatives: TypeAlias = list[tuple[Rows | None, Array]]
 """Blocks (len(rows), points, B), which add up. None stands for the model's inputs."""
+_Owner = TypeVar("_Owner")
 
 
 class Operator(Protocol):
@@ -59,6 +61,10 @@ class Expression:
     def monomials(self) -> list[Monomial] | None:
         """This expression as a short sum of monomials, if it is one."""
         return None
+
+    def leading(self, count: int) -> "Expression":
+        """The same, which may leave out derivatives by any but the first `count` variables."""
+        return with_leading(self, count) if max(self.rows, default=-1) >= count else self
 
     def __add__(self, other: "Expression | Array | float") -> "Expression":
         other = _expression(other)
@@ -130,6 +136,24 @@ class Combination(Expression):
 
     def monomials(self) -> list[Monomial]:
         return [Monomial(slope, (row,)) for row, slope in zip(self.rows, self._slopes, strict=True)]
+
+    def leading(self, count: int) -> Expression:
+        return _Held(self) if min(self.rows) >= count else self
+
+
+class _Held(Expression):
+    """A value without its derivatives."""
+
+    def __init__(self, inner: Expression) -> None:
+        self._inner = inner
+
+    def value(self, outputs: Array, values: Array) -> Array:
+        return self._inner.value(outputs, values)
+
+    def linearise(
+        self, outputs: Array, jacobian: Array, values: Array
+    ) -> tuple[Array, Derivatives]:
+        return self.value(outputs, values), []
 
 
 class Variable(Combination):
@@ -274,7 +298,9 @@ class Layout:
         self.size = len(order)
         self.rows: IntArray = np.array(order, dtype=np.intp)
         self.place = {row: place for place, row in enumerate(order)}
-        self._places: dict[Rows | None, slice | IntArray] = {None: slice(len(model_rows))}
+        self._places: dict[Rows | None, tuple[slice | IntArray, slice | IntArray]] = {
+            None: (slice(len(model_rows)), slice(None))
+        }
 
     def gather(self, derivatives: Derivatives, shape: tuple[int, ...], spare: int = 0) -> Array:
         """(size + spare, points, B) for a value of that shape, with zeros in the spare places."""
@@ -283,11 +309,22 @@ class Layout:
         return gathered
 
     def add(self, derivatives: Derivatives, gathered: Array) -> None:
-        """Add them to such an array."""
+        """Add them to such an array, but for those by variables that have no place."""
         for rows, block in derivatives:
             if rows is not None and rows not in self._places:
-                self._places[rows] = index_of([self.place[row] for row in rows])
-            gathered[self._places[rows]] += block
+                kept = [index for index, row in enumerate(rows) if row in self.place]
+                self._places[rows] = index_of([self.place[rows[i]] for i in kept]), index_of(kept)
+            target, source = self._places[rows]
+            gathered[target] += block[source]
+
+
+def with_leading(owner: _Owner, count: int) -> _Owner:
+    """A copy of something that holds expressions, with `Expression.leading` of each."""
+    twin = copy(owner)
+    for name, part in vars(owner).items():
+        if isinstance(part, Expression):
+            setattr(twin, name, part.leading(count))
+    return twin
 
 
 def response(expression: Expression, outputs: Array, changes: Array, values: Array) -> Array:

@@ -58,11 +58,26 @@ class PosteriorDensity:
         self.free = np.arange(d if treatment == "fit" else problem.n)
         self.drawn = np.arange(problem.n, d if treatment == "marginalize" else problem.n)
         self.varied = np.concatenate([self.free, self.drawn])
-        largest_array = max(d**2, problem.outputs * (len(problem.model_rows) + 1))
-        in_cache, in_memory = max(_CACHED_VALUES // d**2, 8), max(_MOST_VALUES // largest_array, 1)
-        self.batch = power_of_two_up_to(min(in_cache, in_memory, _LARGEST_BATCH // 2))
+        self.batch = self.batch_for(d)
         self._factors: list[Factor] = [*problem.own_terms().values(), *problem.couplings]
-        self._cells = [(d * each.rows[:, None] + each.rows).ravel() for each in self._factors]
+        self._leading: dict[int, list[tuple[Factor, IntArray]]] = {}
+
+    def batch_for(self, d: int) -> int:
+        """How many points to expand at once, in the first d variables."""
+        largest_array = max(d**2, self.problem.outputs * (len(self.problem.model_rows) + 1))
+        in_cache, in_memory = max(_CACHED_VALUES // d**2, 8), max(_MOST_VALUES // largest_array, 1)
+        return power_of_two_up_to(min(in_cache, in_memory, _LARGEST_BATCH // 2))
+
+    def span(self, rows: IntArray) -> int:
+        """How many leading variables hold these: all, or only the parameters."""
+        return self.problem.n if rows.size and rows.max() < self.problem.n else self.size
+
+    def _factors_in(self, d: int) -> list[tuple[Factor, IntArray]]:
+        """Each with derivatives by the first d variables, and its cells in their flat matrix."""
+        if d not in self._leading:
+            factors = [each if d == self.size else each.leading(d) for each in self._factors]
+            self._leading[d] = [(f, (d * f.rows[:, None] + f.rows).ravel()) for f in factors]
+        return self._leading[d]
 
     def outputs(self, values: Array) -> Array:
         """The expensive stage, (K, B), at physical values (d, B)."""
@@ -111,14 +126,14 @@ class PosteriorDensity:
         where = failed[0].locate(outputs, values)
         return ModelError(f"experiment {failed[0].name}: no finite value for {where}, with {at}")
 
-    def expand_likelihood(self, values: Array) -> Expansion:
-        """The whole log likelihood to second order in all d physical variables."""
-        d, count = values.shape
+    def expand_likelihood(self, values: Array, leading: int | None = None) -> Expansion:
+        """The whole log likelihood to second order in all physical variables, or the `leading`."""
+        d, count = leading or self.size, values.shape[1]
         self.run.evaluations += count
         outputs, jacobian = self.problem.model.linearise(values[self.problem.model_rows])
         total, gradient = np.zeros(count), np.zeros((d, count))
         information = np.zeros((d * d, count))
-        for factor, cells in zip(self._factors, self._cells, strict=True):
+        for factor, cells in self._factors_in(d):
             part = factor.expand(outputs, jacobian, values)
             total += part.log_likelihood
             gradient[factor.rows] += part.gradient
@@ -130,7 +145,7 @@ class PosteriorDensity:
     def expand(self, w: Array, rows: IntArray) -> LocalCost:
         """The cost near latent points (d, B), as a function of the variables `rows`."""
         values, slope, bend = self.prior.map(w)
-        log_likelihood, score, information = self.expand_likelihood(values)
+        log_likelihood, score, information = self.expand_likelihood(values, self.span(rows))
         pull = self.prior.pull(w)
         cost = 0.5 * np.einsum("ib,ib->b", w, pull) - log_likelihood
         slope, bend = slope[rows], bend[rows]

@@ -51,6 +51,9 @@ class Factor(Protocol):
     def expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
         """The log likelihood with its exact gradient and its information."""
 
+    def leading(self, count: int) -> "Factor":
+        """The same factor, whose `rows` are only those among the first `count` variables."""
+
 
 class LikelihoodTerm(Factor, Protocol):
     """One experiment's factor."""

@@ -39,10 +39,13 @@ class DirectTerm:
         return -0.5 * self.chi2(outputs, values)
 
     def expand(self, outputs, jacobian, values):
-        slopes = (jacobian / self.uncertainty).transpose(2, 0, 1)
+        slopes = (jacobian[self.rows] / self.uncertainty).transpose(2, 0, 1)
         gradient = np.einsum("bik,kb->ib", slopes, (self.measured - outputs) / self.uncertainty)
         information = (slopes @ slopes.transpose(0, 2, 1)).transpose(1, 2, 0)
         return Expansion(self.log_likelihood(outputs, values), gradient, information)
+
+    def leading(self, count):
+        return DirectTerm(self.measured[:, 0], self.uncertainty, self.rows[self.rows < count])
 
     def calculated(self, outputs, values):
         return outputs

@@ -76,20 +76,23 @@ class Coupling:
         precision: Array,
         constant: float = 0.0,
         compensation: Compensation | None = None,
+        count: int | None = None,
     ) -> None:
+        """Derivatives are by all variables, or by the first `count`."""
         self._members, self._precision, self._constant = members, precision, constant
-        self._compensation = compensation
+        self._bound, self._compensation = bound, compensation
         self.terms: IntArray = np.array([each.place for each in members], np.intp)
         self.replaced = frozenset(each.place for each in members if each.is_whole)
         self._parts = _runs(each.width for each in members)
         used = [r for each in members for r in each.term.experiment.observable.reactions]
-        inputs = bound.inputs(used)
+        count, model_rows = count or len(bound.names), bound.rows
+        inputs = [each for each in bound.inputs(used) if model_rows[each] < count]
         self._inputs, self._input_count = index_of(inputs), len(inputs)
         # Most nuisance parameters move one experiment, and need only its rows of Ω.
         whole = (0, len(precision))
-        reach = dict.fromkeys(bound.rows[self._inputs].tolist(), whole)
+        reach = dict.fromkeys(model_rows[self._inputs].tolist(), whole)
         for member, part in zip(members, self._parts, strict=True):
-            for row in member.residuals.rows:
+            for row in (each for each in member.residuals.rows if each < count):
                 start, stop = reach.get(row, (part.start, 0))
                 reach[row] = (start, max(stop, part.stop))
         alike: dict[tuple[int, int], list[int]] = {whole: []}
@@ -104,6 +107,12 @@ class Coupling:
             for place, row in enumerate(rows)
         }
         self.rows: IntArray = np.array(list(self._place), np.intp)
+
+    def leading(self, count: int) -> "Coupling":
+        members = [each._replace(residuals=each.residuals.leading(count)) for each in self._members]
+        return Coupling(
+            self._bound, members, self._precision, self._constant, self._compensation, count
+        )
 
     def residuals(self, outputs: Array, values: Array) -> Array:
         """m, (R, B)."""
@@ -136,9 +145,10 @@ class Coupling:
                 if rows is None:
                     by_inputs[:, part] += block
                 for row, slope in zip(rows or (), block, strict=False):
-                    band, place = self._place[row]
-                    start = self._bands[band].start
-                    slopes[band][place, part.start - start : part.stop - start] += slope
+                    if row in self._place:
+                        band, place = self._place[row]
+                        start = self._bands[band].start
+                        slopes[band][place, part.start - start : part.stop - start] += slope
         return residuals, slopes
 
     def linearise(self, outputs: Array, jacobian: Array, values: Array) -> tuple[Array, Array]:

@@ -102,7 +102,7 @@ class GeneralTerm(ExperimentTerm):
         d ln p/de = e (fall − Σ 1/s²), and Fisher's information is in proportion to Σ (e/s²)².
         """
         variances = self._variances(values)
-        if self._extra is not None:
+        if self._extra is not None and self._extra in self._layout.place:
             extra, place = values[self._extra], self._layout.place[self._extra]
             pull = fall - self._over_points(1 / variances)
             gradient[place] += extra * pull

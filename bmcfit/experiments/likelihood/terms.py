@@ -10,7 +10,15 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
-from bmcfit.experiments.expression import Expression, Layout, Linear, Matrix, Rows, index_of
+from bmcfit.experiments.expression import (
+    Expression,
+    Layout,
+    Linear,
+    Matrix,
+    Rows,
+    index_of,
+    with_leading,
+)
 from bmcfit.experiments.likelihood.compression import compress
 from bmcfit.inference.draws import square_root
 from bmcfit.inference.problem import Expansion
@@ -49,11 +57,23 @@ class ExperimentTerm:
         self.name = experiment.name
         self.points = len(experiment.measurement.value)
         self._t = experiment.calculated(scope)
-        self._inputs = index_of(scope.bound.inputs(experiment.observable.reactions))
-        self._layout = Layout(scope.bound.rows[self._inputs], self._t.rows + also)
-        self.rows: IntArray = self._layout.rows
+        inputs = scope.bound.inputs(experiment.observable.reactions)
+        self._lay_out(inputs, scope.bound.rows[inputs], self._t.rows + also)
         self.width = self.points
         """How many residuals a sample holds at once."""
+
+    def _lay_out(self, inputs: list[int], model_rows: IntArray, direct: Rows) -> None:
+        """For derivatives by the model's `inputs`, which are `model_rows`, and by others."""
+        self._inputs, self._layout = index_of(inputs), Layout(model_rows, direct)
+        self._input_list = inputs
+        self.rows: IntArray = self._layout.rows
+
+    def leading(self, count: int) -> "ExperimentTerm":
+        term, kept = with_leading(self, count), self.rows < count
+        # The model's inputs come first among the rows.
+        inputs = [each for each, is_kept in zip(self._input_list, kept, strict=False) if is_kept]
+        term._lay_out(inputs, self.rows[kept][: len(inputs)], tuple(self.rows[kept].tolist()))
+        return term
 
     def calculated(self, outputs: Array, values: Array) -> Array:
         with np.errstate(all="ignore"):

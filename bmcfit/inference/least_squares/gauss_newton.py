@@ -197,7 +197,8 @@ def minimise(
     If each run of `together` columns is weighed as a set, its hopeless fits end sooner. They are
     few but slow, and would otherwise keep small batches going.
     """
-    batches = (start[:, part] for part in blocks(start.shape[1], density.batch))
+    size = density.batch_for(density.span(rows))
+    batches = (start[:, part] for part in blocks(start.shape[1], size))
     parts = [_Batch(density, batch, rows).run(tolerance, limit, together) for batch in batches]
     if len(parts) == 1:
         return parts[0]

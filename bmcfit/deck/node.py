@@ -299,5 +299,7 @@ def refuse_lost_units(nodes: Iterable[Node], unit: str) -> None:
 
 def option_energies(option: str, texts: Iterable[str]) -> list[float]:
     """The energies that follow an option of the command line, in eV, by the rules of a deck."""
-    position, origin = Position(option), Origin()
+    position, origin, texts = Position(option), Origin(), list(texts)
+    if unit := next((text for text in texts if text.lower() in ("ev", "kev", "mev")), None):
+        raise InputError(f"join each number to its unit, as in 5{unit}", position)
     return Node([Node(text, position, origin) for text in texts], position, origin).energies()

@@ -68,7 +68,8 @@ def _iterate(assembly: Assembly, values: Array, statistics: bool) -> tuple[Assem
         raise SolverError(
             "the best fit does not settle, since the resonance scatter or the other unstated terms "
             "move with it. That happens where the data contradict the deck: free the parameters "
-            "that are fixed, or add `unrecognized: auto`"
+            "that are fixed, add `unrecognized: auto` if the deck lacks it, or leave out the "
+            "lowest energies, where a bin holds fewest resonances"
         )
     raise SolverError(
         "the uncertainties that are percentages of calculated values do not settle, as happens "

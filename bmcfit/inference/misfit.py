@@ -68,7 +68,9 @@ def measure_misfit(
     fit, and would hold against BMC a value well inside a long tail. In both cases the priors as
     given decide.
     """
-    prior, starts = problem.prior, _starts(posterior)
+    prior = problem.prior
+    # Least squares can end just outside a bound, where the model has no value.
+    starts = np.clip(_starts(posterior), prior.low[:, None], prior.high[:, None])
     standardised = (starts - prior.mean[:, None]) / prior.std[:, None]
     normal = _minimum(problem, prior.gaussian(), standardised, run)
     allowed = prior.inside(normal.mean[:, None]).all()

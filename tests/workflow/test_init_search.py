@@ -63,7 +63,7 @@ def test_entries_are_found_at_any_depth_under_any_name(tmp_path):
     (folder / "README").write_text("(92-U-238(N,TOT),,SIG) is what we came for")
     report = start("-o", "decks/u238.yaml")
     assert taken("decks/u238.yaml") == ["10001002", "10002002", "10003002"]
-    assert "1 sets that have no energy in the range" in report.stdout
+    assert "1 of the sets, which have no energy in the range" in report.stdout
     command("check", "decks/u238.yaml")
 
 
@@ -111,7 +111,8 @@ def test_what_is_left_out_is_listed_with_its_reason(reaction, bib, reason, tmp_p
 
 def test_a_copy_under_another_number_is_left_out(tmp_path):
     for number in (10001, 10002):
-        save(tmp_path / "x4" / f"{number}.x4", number, points(2, CAPTURE, TRUE_CAPTURE))
+        path = save(tmp_path / "x4" / f"{number}.x4", number, points(2, CAPTURE, TRUE_CAPTURE))
+    path.write_text(path.read_text().replace("A.NONYMOUS", "A.N.OTHER"))
     assert re.search("Left out: 10002002 .*the same data twice", start().stdout)
     assert taken() == ["10001002"]
 
@@ -229,7 +230,7 @@ def test_systematics_are_fitted_where_measurements_can_be_compared(count, treatm
 
 def test_past_the_limit_the_smallest_sets_are_left_out(tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "MAX_COUPLED_EXPERIMENTS", 1)
-    save(tmp_path / "x4" / "a.x4", 10001, points(2, CAPTURE, [0.45], energies=[30.0]))
+    save(tmp_path / "x4" / "a.x4", 10001, points(2, CAPTURE, [0.46], energies=[30.0]))
     save(tmp_path / "x4" / "b.x4", 10002, points(2, CAPTURE, TRUE_CAPTURE))
     assert "10001002 is past the limit" in start().stdout
     assert taken() == ["10002002"]
@@ -327,3 +328,43 @@ def test_a_total_that_leaves_out_the_monitor_gets_a_typical_one(tmp_path):
     save(tmp_path / "x4" / "a.x4", 10001, points(2, CAPTURE, TRUE_CAPTURE, {"ERR-T": 0.5}, bib))
     start()
     assert open_study(tmp_path / "u238.yaml").design.prior.std[-1] == pytest.approx(0.051)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("Statistical, normalization error 8%.", 0.08),
+        ("A 12.5 percent systematic error is not in it", 0.13),
+        ("Statistics 15%. Normalisation 1%", 0.05),
+    ],
+)
+def test_the_words_of_an_entry_can_raise_its_normalisation(words, expected, tmp_path):
+    bib = [f"ERR-ANALYS (ERR-S) {words}"]
+    save(tmp_path / "x4" / "a.x4", 10001, points(2, CAPTURE, TRUE_CAPTURE, None, bib))
+    start()
+    assert open_study(tmp_path / "u238.yaml").design.prior.std[-1] == pytest.approx(expected)
+
+
+def test_a_normalisation_of_the_user_leaves_the_entry_its_errors_at_each_point(tmp_path):
+    errors = {"ERR-T": [5.0, 13.0, 5.0]}
+    save(tmp_path / "x4" / "a.x4", 10001, points(2, CAPTURE, TRUE_CAPTURE, errors))
+    start("--normalization", "3%")
+    (experiment,) = open_study(tmp_path / "u238.yaml").design.experiments
+    assert experiment.measurement.uncertainty / TRUE_CAPTURE == pytest.approx(
+        [0.04, 0.1265, 0.04], 1e-3
+    )
+
+
+def test_a_point_that_its_author_printed_twice_is_taken_once(tmp_path):
+    for number, energy, value in ((10001, 23.0, 0.5178), (10002, 23.3, 0.518), (10003, 23.0, 0.53)):
+        save(
+            tmp_path / "x4" / f"{number}.x4", number, points(2, CAPTURE, [value], energies=[energy])
+        )
+    start()
+    assert taken() == ["10001002", "10003002"]
+
+
+def test_at_most_a_third_of_the_entries_are_set_aside(tmp_path):
+    write_capture_sets(tmp_path / "x4", [1.0, 1.01, 0.5, 2.0, 0.99, 1.7])
+    assert "the model itself may fail" in start().stderr
+    assert len(taken()) == 4

@@ -229,6 +229,12 @@ class ExforSet:
         return {code.code.split(",")[0]: code for code in reversed(self.codes("ERR-ANALYS"))}
 
     @property
+    def error_analysis(self) -> str:
+        """All the text under ERR-ANALYS."""
+        own = (each for each in self.subentry.records if self.owns(each.pointer))
+        return " ".join(" ".join(r.text for r in own if r.keyword == "ERR-ANALYS").split())
+
+    @property
     def coded_figures(self) -> dict[str, list[float]]:
         """Percentages that only a code such as (ERR-1,5.,10.) gives: its least, most or both."""
         figures = {}

@@ -82,6 +82,8 @@ def of_contents(evaluation: Evaluation) -> Iterator[str]:
         yield f"MF4: {listed(reactions.new_scattering)} taken as isotropic."
     if not evaluation.in_template:
         yield "The cross sections are zero outside this range."
+        if subject.inputs.nucleus.fission:
+            yield "Warning: with no template it has no fission neutrons, at which BROADR stops."
         return
     if added := [mt for mt in reactions.tabulated if mt not in reactions.old]:
         yield f"New to the template, and zero outside the range: {listed(added)}."

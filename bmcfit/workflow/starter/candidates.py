@@ -39,12 +39,16 @@ class Candidate(NamedTuple):
         return self.data.subentry.number + (f":{self.data.pointer}" if self.data.pointer else "")
 
     @property
+    def surname(self) -> str:
+        """The first author's, in small letters."""
+        author = self.data.citation.partition(",")[0].lower().replace(" et al", "").replace("'", "")
+        return str(["x4", *re.findall(r"[a-z]{2,}", author)][-1])
+
+    @property
     def name(self) -> str:
         """The experiment's, such as kim_23302002."""
-        author = self.data.citation.partition(",")[0].lower().replace(" et al", "").replace("'", "")
-        surname = ["x4", *re.findall(r"[a-z]{2,}", author)][-1]
         level = f"_level_{self.level}" if self.level else ""
-        return f"{surname}_{self.label.replace(':', '_')}{level}"
+        return f"{self.surname}_{self.label.replace(':', '_')}{level}"
 
     @property
     def entry(self) -> str:

@@ -6,6 +6,8 @@ Entries seldom mark what was derived or regrouped, so the doubt goes against the
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from bmcfit.experiments.data.related import ancestors, are_separate
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.exfor.entry import Subentry
@@ -14,6 +16,8 @@ from bmcfit.workflow.starter.candidates import THICK, Candidate
 
 _SET_UP = ("FACILITY", "INC-SOURCE", "METHOD", "DETECTOR")
 """Two subentries whose codes differ under one of these are two measurements."""
+_SAME_ENERGY, _SAME_VALUE, _MOST_COMPARED = 0.02, 0.002, 50
+"""What rounding to two and three digits can change, and how many points are looked up."""
 
 
 def independent(
@@ -42,8 +46,7 @@ def independent(
             reasons[each.label] = f"derives from {(still or sources)[0].label}"
     kept: list[Candidate] = []
     for each in sorted(taken, key=lambda c: (c.label not in named, _rank(c), -_reach(c, span))):
-        others = [other for other in kept if other.entry == each.entry]
-        if each.label not in named and (doubt := _doubt(each, others, span)):
+        if each.label not in named and (doubt := _doubt(each, kept, span)):
             advice = f"to take it, name its file's sets, as in --subentry {each.label}"
             reasons[each.label] = f"{doubt}: {advice}"
         else:
@@ -81,18 +84,35 @@ def _has_errors(candidate: Candidate) -> bool:
 
 
 def _doubt(candidate: Candidate, others: Sequence[Candidate], span: Span) -> str:
-    """`others` are the sets of its entry that have been taken."""
+    """`others` are the sets that have been taken."""
     if any(term.reaction == "nonelastic" for term in candidate.quantity.terms):
         return "is nonelastic, and so may lack the low levels"
     if candidate.quantity.derived:
         return "is coded as derived from other data"
     for other in others:
+        if other.entry != candidate.entry:
+            if _is_reprint(candidate, other, span):
+                return f"has the author and the values of {other.label}"
+            continue
         if _is_denominator(other, candidate):
             continue
         is_made_of = _rank(other) < _rank(candidate) and _parts(other) & _parts(candidate)
         if _overlap(candidate, other, span) and (is_made_of or _are_alike(candidate, other)):
             return f"may hold the same counts as {other.label}"
     return ""
+
+
+def _is_reprint(one: Candidate, other: Candidate, span: Span) -> bool:
+    """Whether most points of one are in the other but for rounding, as in a progress report."""
+    if (one.surname, one.level, one.quantity) != (other.surname, other.level, other.quantity):
+        return False
+    few, many = sorted((one.points(span), other.points(span)), key=lambda each: len(each.value))
+    energies = (few.energy_low + few.energy_high)[:_MOST_COMPARED, None]
+    is_near = np.isclose(energies, many.energy_low + many.energy_high, _SAME_ENERGY, 0)
+    is_same = np.isclose(few.value[:_MOST_COMPARED, None], many.value, _SAME_VALUE, 0)
+    # In a dense set, some neighbour of any point has nearly its value.
+    is_sparse = is_near.sum(axis=1) == 1
+    return bool(((is_near & is_same).any(axis=1) & is_sparse).mean() > 0.5)
 
 
 def _rank(candidate: Candidate) -> int:

@@ -54,7 +54,7 @@ class Draft:
             except InputError as error:
                 if not (self._add_wave(error) or self._leave_out(error, text)):
                     # Lines of a deck that was never written would help nobody.
-                    raise InputError(_INVALID + error.cause) from None
+                    raise InputError(_INVALID + error.cause.replace(" :", " ")) from None
 
     def _add_wave(self, error: InputError) -> bool:
         """A wave that is nothing to the total may be too much of a weak reaction to leave out."""

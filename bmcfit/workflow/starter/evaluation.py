@@ -116,6 +116,12 @@ class StartingNuclide:
         self.nucleus = self.nucleus._replace(max_l=self._waves_needed())
 
     @property
+    def data_span(self) -> Span:
+        """The part of `span` in which measured averages can be taken for the model's."""
+        lowest = float(f"{_FEWEST_RESONANCES * self._priors['D0'].value:.1g}")
+        return Span(min(max(self.span.low, lowest), self.span.high), self.span.high)
+
+    @property
     def reactions(self) -> list[str]:
         """What the model can calculate."""
         inelastic = ["inelastic"] if self.nucleus.levels else []

@@ -69,7 +69,7 @@ def starting_levels(
         )
     heading = "counted from the isomer" if nucleus.target.isomer else "those in range, and the next"
     if ripl and source == _TABLE:
-        heading += "; the copy of RIPL has too few"
+        heading += "; not from RIPL, whose copy lacks some or all"
     lines = [commented("levels:" if nucleus.levels else "levels: []", heading)]
     lines += [commented(f"  - {e}", _comment(e, levels[e])) for e in nucleus.levels or ()]
     opening = (nucleus.levels or ())[: nucleus.open_levels(high)]

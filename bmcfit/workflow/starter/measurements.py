@@ -11,10 +11,16 @@ from bmcfit.errors import InputError
 from bmcfit.experiments.data.widths import WIDTH_KEY, suggested_width
 from bmcfit.formats.dataset import Dataset
 from bmcfit.formats.endf.covariances import Span
+from bmcfit.formats.exfor.entry import fortran_number
 from bmcfit.formats.exfor.reaction import Term
 from bmcfit.workflow.starter.candidates import THICK, Candidate
 from bmcfit.workflow.starter.text import MARK, commented, in_kev, quoted
-from bmcfit.workflow.starter.uncertainties import Assumption, cautious_reading, few_gaps
+from bmcfit.workflow.starter.uncertainties import (
+    Assumption,
+    cautious_reading,
+    few_gaps,
+    typical_normalization,
+)
 
 _BINS_PER_DECADE = 12
 
@@ -95,7 +101,8 @@ def _assumptions(
         yield Assumption(f"exclude: [{{row: {rows.tolist()}}}]", "these state no uncertainty")
         points = points.take(np.flatnonzero(~gaps))
     needs_flux = quantity.kind not in THICK and quantity.terms[0].reaction != "total"
-    yield from cautious_reading(points, needs_flux, keys, group)
+    typical = typical_normalization(needs_flux, candidate.data.error_analysis)
+    yield from cautious_reading(points, typical, keys, group)
     yield from _guesses(points, quantity.kind, candidate.is_raw(span))
 
 
@@ -131,6 +138,8 @@ def _as_yaml(key: str, value: str) -> str:
     if key == "normalization":
         return f"{{value: 1, uncertainty: {value}}}"
     columns = [column.strip() for column in value.split(",")]
+    if bare := next((each for each in columns if fortran_number(each) is not None), None):
+        raise InputError(f"give the --{key} {bare} a unit, as in {bare}% or '{bare} mb'")
     return f"[{', '.join(columns)}]" if len(columns) > 1 or key == "correlated" else value
 
 

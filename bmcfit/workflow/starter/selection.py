@@ -38,6 +38,8 @@ class ChosenSets(NamedTuple):
     """By label, why."""
     elsewhere: int
     """How many more sets on the target have no energy in the range."""
+    others: set[str]
+    """The labels of the sets on other nuclides that were looked at."""
 
 
 @cache
@@ -78,7 +80,7 @@ class _Selector:
         target: StartingNuclide,
         start: Callable[[str], StartingNuclide],
     ) -> None:
-        self._entries, self._start, self._span = entries, start, target.span
+        self._entries, self._start, self._span = entries, start, target.data_span
         self._target = target.nucleus.name
         self._nuclides: dict[str, StartingNuclide | InputError] = {self._target: target}
         self._left_out: dict[str, str] = {}
@@ -96,15 +98,16 @@ class _Selector:
         element = self._target.partition("-")[0]
         is_natural = self._target in abundances(element)
         sets = self._usable(self._own, [self._target, *([f"{element}-0"] if is_natural else [])])
-        elsewhere = self._elsewhere
+        elsewhere, own = self._elsewhere, {*self._left_out, *(each.label for each in sets)}
         sets = self._independent([part for each in sets for part in self._in_model(each)])
         names = list(dict.fromkeys([self._target, *(n for each in sets for n in needs(each))]))
         for name in names[1:]:
             sets += (part for each in self._support(name, names) for part in self._in_model(each))
         sets = self._within_limit(self._newest_of_standards(self._independent(sets)))
         self._check_named(sets)
+        others = {*self._left_out, *(each.label for each in sets)} - own
         nuclides = {n: each for n in names if isinstance(each := self._nuclide(n), StartingNuclide)}
-        return ChosenSets(sets, nuclides, dict(sorted(self._left_out.items())), elsewhere)
+        return ChosenSets(sets, nuclides, dict(sorted(self._left_out.items())), elsewhere, others)
 
     def _usable(self, sets: Iterable[Candidate], targets: Sequence[str]) -> list[Candidate]:
         """Those on these targets that nothing of their own rules out."""

@@ -22,6 +22,8 @@ from bmcfit.workflow.study import Study, prepare
 
 _FEWEST_WITNESSES = 2
 """Other entries on the same reaction, without which it is not clear who is wrong."""
+_MOST_LOST = 0.34
+"""Of a reaction's entries. If more miss the model, the few that fit it are no better for that."""
 _GROSS, _SIGNIFICANT = 3.0, 5.0
 """A factor, and a number of statistical standard deviations. A set that far off derails a fit."""
 _ALIKE = {"elastic": "total", "scattering": "total", "absorption": "capture"}
@@ -41,7 +43,12 @@ def set_aside(draft: Draft, study: Study) -> Iterator[str]:
         faults = (f"a trial fit failed: {error.cause}",)
     for section, why in layout.refuted:
         yield f"{section.candidate.name} is set aside as a comment, since it {why}"
-    yield from (f"`run` will end with status 3, since {fault}" for fault in faults)
+    advice = "To go on, mend or comment out the sets at fault"
+    yield from (f"`run` will end with status 3, since {fault}. {advice}" for fault in faults)
+    lost = {about for each, _ in layout.refuted for about in _about(each.candidate)}
+    spared = (each for each in layout.sections if _about(each.candidate) & lost)
+    if faults and len(layout.refuted) > 1 and any(_has_lost_many(each, draft) for each in spared):
+        yield "so many sets on one reaction disagree that the model itself may fail there"
 
 
 def _move(found: Mapping[str, str], draft: Draft) -> list[str]:
@@ -95,7 +102,15 @@ def _fit_the_rest(study: Study, draft: Draft) -> tuple[str, ...]:
 
 
 def _can_be_outvoted(section: ExperimentLines, draft: Draft) -> bool:
-    return draft.was_found(section) and len(_witnesses(section, draft)) >= _FEWEST_WITNESSES
+    has_witnesses = len(_witnesses(section, draft)) >= _FEWEST_WITNESSES
+    return draft.was_found(section) and has_witnesses and not _has_lost_many(section, draft)
+
+
+def _has_lost_many(section: ExperimentLines, draft: Draft) -> bool:
+    """Whether one more entry on its reaction would be too many to set aside."""
+    own, refuted = section.candidate, (each.candidate for each, _ in draft.layout.refuted)
+    lost = {own.entry, *(each.entry for each in refuted if _about(each) & _about(own))}
+    return len(lost) > _MOST_LOST * len(lost | _witnesses(section, draft).keys())
 
 
 def _witnesses(section: ExperimentLines, draft: Draft) -> dict[str, Candidate]:

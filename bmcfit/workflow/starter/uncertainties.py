@@ -13,16 +13,28 @@ import numpy as np
 
 from bmcfit.arrays import BoolArray
 from bmcfit.deck import document
+from bmcfit.deck.node import Node
 from bmcfit.errors import InputError
-from bmcfit.experiments.data.advice import correlated_line, normalization_of, parts_of_total
+from bmcfit.experiments.data.advice import (
+    correlated_line,
+    normalization_of,
+    parts_of_total,
+    working_ways,
+)
 from bmcfit.experiments.data.covariance import Context, Covariance, read_covariance, shared_items
-from bmcfit.experiments.data.stated import share_of, share_within, stated_parts
+from bmcfit.experiments.data.stated import exceeds_total, share_of, share_within, stated_parts
 from bmcfit.experiments.data.uncertainty import UnclearError, statistical_columns
 from bmcfit.formats.dataset import SYSTEMATIC_ROLES, Dataset, Role, Uncertainty
 from bmcfit.formats.exfor.sets import excludes_normalization
 
 _TYPICAL_WITH_FLUX, _TYPICAL_WITHOUT = 0.05, 0.02
 """Normalisations. A ratio of counts with and without a sample needs no flux or efficiency."""
+_COMMON, _PERCENT = "(?:normali[sz]|systematic|absolute)", r"(\d+(?:\.\d*)?) ?(?:%|per.?cent)"
+_IN_WORDS = re.compile(
+    rf"{_COMMON}[^.;%]{{0,60}}?{_PERCENT}|{_PERCENT}[^.;,%]{{0,25}}?{_COMMON}", re.IGNORECASE
+)
+"""Such as "normalization error 8%", or "an 8 percent systematic error"."""
+_TYPICAL = "a typical figure, or one in the entry's words if that is more"
 _COMMON_PART = math.sqrt(0.5)
 """Of an uncertainty whose parts are not known: half its least variance is taken as common."""
 _MOST_COMMON = 0.95
@@ -44,14 +56,20 @@ class Assumption(NamedTuple):
 Reading = list[Assumption]
 
 
+def typical_normalization(needs_flux: bool, error_analysis: str) -> float:
+    """For a set whose columns give none. The entry's words on its errors can only raise it."""
+    stated = (match[1] or match[2] for match in _IN_WORDS.finditer(error_analysis))
+    shares = (share for each in stated if (share := float(each) / 100) <= _LARGE)
+    return max([_TYPICAL_WITH_FLUX if needs_flux else _TYPICAL_WITHOUT, *shares])
+
+
 def cautious_reading(
-    points: Dataset, needs_flux: bool, keys: Mapping[str, str], group: str | None
+    points: Dataset, typical: float, keys: Mapping[str, str], group: str | None
 ) -> Reading:
     """The lines to add to the user's `keys`: the best founded reading that a deck would accept.
 
     Sets of one `group` share their systematic uncertainties, which would otherwise average out.
     """
-    typical = _TYPICAL_WITH_FLUX if needs_flux else _TYPICAL_WITHOUT
     for reading in _readings(points, typical, keys):
         for form in ([_shared(each, group) for each in reading], reading) if group else [reading]:
             if _is_accepted(form, points, keys):
@@ -94,24 +112,29 @@ def _is_accepted(reading: Reading, points: Dataset, keys: Mapping[str, str]) -> 
         return False
 
 
-def _read(reading: Reading, points: Dataset, keys: Mapping[str, str]) -> Covariance:
+def _experiment(reading: Reading, keys: Mapping[str, str]) -> Node:
     lines = [*(f"{key}: {value}" for key, value in keys.items()), *(a.line for a in reading)]
-    experiment = document.parse("\n".join(lines) or "{}", "")
+    return document.parse("\n".join(lines) or "{}", "")
+
+
+def _read(reading: Reading, points: Dataset, keys: Mapping[str, str]) -> Covariance:
+    experiment = _experiment(reading, keys)
     return read_covariance(experiment, points, Context(normalization=normalization_of(experiment)))
 
 
 def _readings(points: Dataset, typical: float, keys: Mapping[str, str]) -> Iterator[Reading]:
     if keys.keys() - {"uncertainty"}:
         yield []
-        yield from (
-            [line] for line in _statistical_only(points, typical) if "uncertainty" not in keys
-        )
+        if "uncertainty" not in keys:
+            yield from ([line] for line in _beside_own_systematics(points, typical, keys))
         return
     words = set(re.findall(r"[\w+-]+", keys.get("uncertainty", "").upper()))
     named = [column for column in points.uncertainties if column.name.upper() in words]
     if any(column.role is Role.TOTAL for column in named):
         return
-    if (statistical := named or statistical_columns(points)) or keys:
+    statistical = named or statistical_columns(points)
+    # A column that is above the total is no point's own, but the largest of them all.
+    if keys or (statistical and not exceeds_total(points, statistical)):
         yield from ([line] for line in _systematic(points, statistical, typical))
     if keys:
         return
@@ -131,6 +154,22 @@ def _readings(points: Dataset, typical: float, keys: Mapping[str, str]) -> Itera
         yield [noise, _normalization(largest, "wide, since the entry does not make it clear")]
 
 
+def _beside_own_systematics(
+    points: Dataset, typical: float, keys: Mapping[str, str]
+) -> Iterator[Assumption]:
+    """The statistical uncertainty of a set whose systematic one the user gave."""
+    experiment = _experiment([], keys)
+    for way in working_ways(
+        experiment, points, Context(normalization=normalization_of(experiment))
+    ):
+        line = way[0].partition("  # ")[0]
+        if len(way) == 1 and any(column.name in line for column in points.uncertainties):
+            yield Assumption(line, "what the entry gives besides your own figure")
+    for whole in _wholes(points):
+        yield next(_split(points, whole, typical))[0]
+    yield from _statistical_only(points, typical)
+
+
 def _systematic(
     points: Dataset, statistical: list[Uncertainty], typical: float
 ) -> Iterator[Assumption]:
@@ -140,14 +179,15 @@ def _systematic(
     taken = {column.name for column in statistical}
     if unstated := [c.name for c in points.with_role(Role.UNSTATED) if c.name not in taken]:
         yield _correlated(unstated, "the other columns are fully correlated")
-    yield _normalization(typical, "a typical figure, since the entry has none")
+    yield _normalization(typical, _TYPICAL)
     # The reader takes a normalisation for a column of the very same size.
-    yield _normalization(1.2 * typical, "a typical figure, since the entry has none")
+    yield _normalization(1.2 * typical, _TYPICAL)
 
 
 def _stated(points: Dataset) -> list[Uncertainty]:
     """The columns that may hold the statistical uncertainty, the largest first."""
     columns = points.with_role(Role.TOTAL, Role.UNSTATED, Role.PLAIN, Role.STATISTICAL)
+    columns = [each for each in columns if not exceeds_total(points, [each])]
     return sorted(columns, key=lambda column: -share_of([column], points))
 
 
@@ -172,7 +212,7 @@ def _split(points: Dataset, whole: Uncertainty, typical: float) -> Iterator[Read
         others = share_of(points.with_role(*SYSTEMATIC_ROLES), points)
         size, why = math.hypot(common, others), "the rest of it, with any systematic columns"
         if size < typical and not others:
-            size, why = typical, "a typical figure, since the entry has none"
+            size, why = typical, _TYPICAL
     yield [noise, _normalization(size, why)]
 
 

@@ -1,9 +1,9 @@
 """Seconds to a true precision of 0.01: bmcfit, public samplers and the paper's estimator.
 
 Each DECK holds total cross sections, with its exact answers in a JSON file of the same name, as
-{"bmc": {TREATMENT: {"mean": [...], "std": [...]}}}. The default decks are those of the README's
-speed table, which is printed last. All times are CPU times on one thread, with imports and reading
-left out. Needs the `peers` dependency group, which scripts/speed_table installs.
+{"bmc": {TREATMENT: {"mean": [...], "std": [...]}}}. The README's table for totals is printed
+last. All times are CPU times on one thread, with imports and reading left out. Needs the `peers`
+dependency group, which `scripts/speed_table totals` installs before it runs this.
 """
 
 import argparse
@@ -13,7 +13,8 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from peers import PEERS, Whitened
+from bench_decks import two_digits
+from peers import PEERS, PRECISION, Whitened, best_trial
 from scipy.optimize import least_squares
 from threadpoolctl import threadpool_limits
 
@@ -25,10 +26,7 @@ from bmcfit.workflow.study import open_study, prepare
 
 CASES = Path(__file__).resolve().parent.parent / "cases"
 README_DECKS = [CASES / f"{name}.yaml" for name in ("paper", "five-sets", "curved")]
-PRECISION = 0.01
 MANY_FITS = 8192
-RIGHT = 0.035
-"""How far from the truth a peer's long run may be, beyond three of its own errors."""
 
 
 def timed(function, *arguments):
@@ -66,17 +64,9 @@ def own(problem, settings, truth, seeds):
 
 
 def peer(settings, posterior, truth, seconds):
-    """The fastest setting that is right, scaled to the precision as a Markov chain's error is."""
-    results = []
-    for name, run in settings.items():
-        elapsed, (means, squares) = run(posterior, seconds)
-        variances = squares - 2 * truth[0] * means + truth[0] ** 2
-        pulls = np.array([(means - truth[0]) / truth[1], (variances / truth[1] ** 2 - 1) / 2])
-        error = np.sqrt((pulls**2).mean(1) / len(means))
-        wrong = (np.abs(pulls.mean(1)) > RIGHT + 3 * error).any()
-        results.append((wrong, elapsed * (error.max() / PRECISION) ** 2, name))
-    wrong, needed, name = min(results)
-    return (np.inf, "wrong answer") if wrong else (needed, name)
+    """The fastest setting that is right."""
+    trial = best_trial(settings, posterior, truth, seconds)
+    return (np.inf, "wrong answer") if trial.missed else (trial.seconds, trial.setting)
 
 
 def paper(problem, settings, truth, seconds):
@@ -176,7 +166,9 @@ def bench(deck, seeds, seconds):
         show("a loop of scipy.optimize.least_squares", loop, batched)
     return {
         "bmcfit, joint posterior": two_digits(fit),
-        "the faster of emcee and NumPyro's NUTS": two_digits(min(peers)),
+        "the fastest of emcee, NUTS and HMC": (
+            two_digits(min(peers)) if np.isfinite(min(peers)) else "wrong answer"
+        ),
         "bmcfit, exact marginalisation": two_digits(marginalize),
         "the paper's estimator": (
             two_digits(elapsed)
@@ -184,10 +176,6 @@ def bench(deck, seeds, seconds):
             else f"{error:.0%} off after {two_digits(elapsed)}"
         ),
     }
-
-
-def two_digits(seconds):
-    return f"{float(f'{seconds:.2g}'):g}" if np.isfinite(seconds) else "wrong answer"
 
 
 def main():

@@ -103,7 +103,8 @@ class Bench:
         command += [f"--jobs={jobs}", *(f"--set={s}" for s in overrides(treatment, *settings))]
         cost, status = self._launcher.apply(cost_and_status, (command,))
         if status:
-            self.blame(install, f"{deck.stem} under {treatment} ends with status {status}")
+            run = " ".join([f"{deck.stem} under {treatment}", *settings])
+            self.blame(install, f"{run} ends with status {status}")
         return FAILED if status else cost
 
     def blame(self, install, fault):
@@ -237,11 +238,12 @@ def jobs_table(bench, arguments):
             for jobs, found in costs.items():
                 found.append(bench.run(THIS, deck, treatment, f"solver.seed={seed}", jobs=jobs))
                 results.append(bench.output.exists() and bench.output.read_bytes())
-            agree &= all(results) and results[0] == results[1]
+            agree &= not all(results) or results[0] == results[1]
         one, two = map(mean_cost, costs.values())
+        verdict = "DIFFER" if not agree else "same" if np.isfinite([one, two]).all() else "-"
         print(
             f"{f'{deck.stem}, {treatment}':32}{one.seconds:10.2f}{two.seconds:10.2f}"
-            f"{one.seconds / two.seconds:8.2f}{two.megabytes:9.0f}  {'same' if agree else 'DIFFER'}"
+            f"{one.seconds / two.seconds:8.2f}{two.megabytes:9.0f}  {verdict}"
         )
         if not agree:
             bench.blame(THIS, f"{deck.stem} under {treatment} gives other bytes with --jobs 2")

@@ -24,6 +24,8 @@ UNSTATED_TOLERANCE = 1e-3
 MAX_ITERATIONS, _PATIENT_ROUNDS = 100, 10
 _SWEEPS = 6
 """Over the sizes, in one round. Tuned on the reference cases: the next fit moves them anyway."""
+_FIRST_STEPS = 40
+"""Of the fit with the stated errors alone, which is only a start, and creeps if data disagree."""
 
 
 def reweighted(assembly: Assembly, start: Array, treatment: str) -> Assembly:
@@ -32,7 +34,8 @@ def reweighted(assembly: Assembly, start: Array, treatment: str) -> Assembly:
     It is the very same assembly if they already do.
     """
     statistics = assembly.reference.statistics
-    if statistics or assembly.design.needs_best_fit:
+    is_settled = assembly.reference.unstated is not None and start is assembly.reference.values
+    if (statistics or assembly.design.needs_best_fit) and not is_settled:
         assembly, start = _iterate(assembly, start, statistics)
     if not statistics and any(each.has_relative_statistics for each in assembly.design.experiments):
         unbiased = assembly.referred_to(_reference(assembly, start, statistics=True))
@@ -46,7 +49,7 @@ def _iterate(assembly: Assembly, values: Array, statistics: bool) -> tuple[Assem
     has_unstated = assembly.design.has_unstated
     # Sizes that were learned at these values are a better start than the fit without any.
     if has_unstated and assembly.reference.guess is None:
-        values = joint_mode(assembly.problem, values)
+        values = joint_mode(assembly.problem, values, _FIRST_STEPS)
     for count in range(MAX_ITERATIONS):
         reference = _reference(assembly, values, statistics)
         if has_unstated:
@@ -116,7 +119,8 @@ def _has_settled(old: Reference, new: Reference, rounds: int) -> bool:
         slack = np.clip(rounds / _PATIENT_ROUNDS, 1, 3) ** 2
         pairs = zip(new.unstated.calculated, old.unstated.calculated, strict=True)
         has_stayed = all(np.allclose(*pair, slack * UNSTATED_TOLERANCE, 0) for pair in pairs)
-        change = new.unstated.sizes.change_from(old.unstated.sizes)
+        sizes = new.unstated.sizes
+        change = max(sizes.change_from(old.unstated.sizes), sizes.last_change)
         return has_stayed and change < 2 * slack * SIZE_TOLERANCE
     return all(
         np.allclose(values, old.calculated[name], TOLERANCE, 0, equal_nan=True)

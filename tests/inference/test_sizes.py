@@ -123,3 +123,25 @@ def test_two_pools_take_a_common_typical_size_with_even_odds():
     expected = np.sqrt(density @ (MEANS - mean) ** 2 / density.sum())
     assert PRIOR_STD * fit.covariance[1, 1] ** 0.5 == pytest.approx(expected, rel=0.1)
     assert fit.log_evidence + gain == pytest.approx(np.log(density.sum()), abs=4 * error + 0.02)
+
+
+def test_sizes_that_compete_for_a_few_points_settle():
+    """Bends and a scatter can explain the same misfit, and must not take turns at it for ever."""
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        points, count = random.integers(3, 7), random.integers(2, 7)
+        width, one = random.integers(1, points - 1), np.ones(points)
+        shapes = np.cos(np.pi * np.outer(np.linspace(0, 1, points), np.arange(1, width + 1)))
+        blocks, effects = [], []
+        for index, rows in enumerate(1 + np.arange(count * width).reshape(count, width)):
+            y = random.normal(size=points) * 10 ** random.uniform(-2, -1)
+            y += shapes @ random.normal(size=width) * 10 ** random.uniform(-3, -0.5)
+            columns = np.column_stack([PRIOR_STD * one, shapes, y])
+            places = np.r_[0, rows, 1 + count * width]
+            blocks.append(ExperimentRows(columns, places, 1e-4 * one, one))
+            effects += [RandomEffect("bends", rows, index, None)]
+            effects += [RandomEffect("scatter", None, index, None)]
+        data = LinearData(tuple(blocks), 1 + count * width, np.eye(1), np.zeros(1), np.ones(1))
+        sizes = learn(data, first_sizes(effects), 60)
+        # A whole step, with no memory of the swings.
+        assert learn(data, sizes._replace(step=None), 1).change_from(sizes) < 0.05

@@ -35,6 +35,7 @@ SIZE_TOLERANCE = 0.005
 """A convention: the relative change of any size at which the sweeps end."""
 # Tuned on made-up sets and on the reference cases. They steer only the effort.
 _FIRST_SIZE, _DAMPING, _MAX_SWEEPS = 0.01, 0.85, 30
+_LEAST_SHARE, _SWING = 0.2, 0.6
 # A guard: two sets that disagree can lose all of their information to first order.
 _MOST_LOST = 0.5
 
@@ -81,6 +82,23 @@ class Pool(NamedTuple):
         return np.asarray(typical[..., None] * np.exp(self.log_prior))
 
 
+class _Step(NamedTuple):
+    """The changes in ln of the sizes that a sweep called for, and the shares that were taken."""
+
+    change: Array
+    share: Array
+
+    def followed_by(self, change: Array) -> "_Step":
+        """A size that swings to and fro, as it can for ever, takes less until it has stopped.
+
+        If a change is ρ times the last, the secant method divides the share by 1 − ρ.
+        """
+        is_large = np.abs(self.change) > SIZE_TOLERANCE
+        ratio = np.minimum(change / np.where(is_large, self.change, np.inf), _SWING)
+        share = self.share / np.where(np.abs(ratio) >= _SWING, 1 - ratio, 1)
+        return _Step(change, share.clip(_LEAST_SHARE, 1))
+
+
 class Sizes(NamedTuple):
     """Each effect's size as the likelihood takes it, and the posteriors that led to it."""
 
@@ -89,6 +107,7 @@ class Sizes(NamedTuple):
     pools: tuple[Pool, ...] = ()
     by_typical: Array | None = None
     """(S, effects) the sizes for each of the pools' typical sizes, from which a sweep starts."""
+    step: _Step | None = None
 
     def scatter(self, data: LinearData) -> Array:
         """(E,) each experiment's size of point-to-point scatter."""
@@ -118,6 +137,11 @@ class Sizes(NamedTuple):
         kept = [each.experiment != experiment for each in self.effects]
         by_typical = None if self.by_typical is None else self.by_typical[:, kept]
         return Sizes((), self.values[kept], (), by_typical)
+
+    @property
+    def last_change(self) -> float:
+        """The largest relative one that the last sweep made."""
+        return float(np.abs(self.step.change * self.step.share).max()) if self.step else 0.0
 
     def change_from(self, other: "Sizes") -> float:
         """The largest relative one."""
@@ -149,8 +173,12 @@ def learn(data: LinearData, start: Sizes, sweeps: int = _MAX_SWEEPS) -> Sizes:
         for pool in pools:
             values[pool.members] = np.sqrt(pool.typical() @ pool.matched**2)
             by_typical[:, pool.members] = pool.matched
-        sizes, last = Sizes(sizes.effects, values, tuple(pools), by_typical), sizes
-        if sizes.change_from(last) < SIZE_TOLERANCE:
+        change = np.log(values / sizes.values)
+        step = sizes.step.followed_by(change) if sizes.step else _Step(change, np.ones(len(change)))
+        values *= (sizes.values / values) ** (1 - step.share)
+        by_typical *= (sizes.by_typical / by_typical) ** (1 - step.share)
+        sizes = Sizes(sizes.effects, values, tuple(pools), by_typical, step)
+        if sizes.last_change < SIZE_TOLERANCE:
             break
     return sizes
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.density import PosteriorDensity
-from bmcfit.inference.least_squares.gauss_newton import minimise
+from bmcfit.inference.least_squares.gauss_newton import MOST_STEPS, minimise
 from bmcfit.inference.least_squares.gls import total_covariance
 from bmcfit.inference.problem import Problem, Run
 
@@ -61,10 +61,10 @@ def displacement(answer: LeastSquares, changed: Problem) -> Array:
 
 
 @np.errstate(all="ignore")
-def joint_mode(problem: Problem, start: Array) -> Array:
+def joint_mode(problem: Problem, start: Array, limit: int = MOST_STEPS) -> Array:
     """(d,) the values at the minimum near `start`, with θ fitted and the priors as given."""
     density = PosteriorDensity(problem, problem.prior, "fit", Run())
-    found = minimise(density, problem.prior.starts_at(start[:, None]), density.free, _ROUGH)
+    found = minimise(density, problem.prior.starts_at(start[:, None]), density.free, _ROUGH, limit)
     values = problem.prior.values(found.w)[:, 0]
     if found.cost[0] == np.inf:
         raise density.failure(values)

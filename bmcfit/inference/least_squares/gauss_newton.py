@@ -21,6 +21,7 @@ _CORRECTION_DAMPING = 10.0  # in units of the curvature along the step that is c
 _SLOPE_TOLERANCE = 0.1  # of the squared change in ln T′, as a share of the fit's tolerance
 _HOPELESS_GAP = 15.0  # in cost above the best of a set: e⁻¹⁵ of that fit's weight
 _REACH = 5.0  # times the decrement: the most that a fit is still expected to gain
+MOST_STEPS = 200  # a limit of time
 # Guards against rounding.
 _ROUNDING = 1e-6  # smaller gains are measured by the gradient, since the cost has too few digits
 _REAL_RISE = 1e-3  # a rise in the cost that rounding cannot explain
@@ -188,7 +189,7 @@ def minimise(
     start: Array,
     rows: IntArray,
     tolerance: float,
-    limit: int = 200,
+    limit: int = MOST_STEPS,
     together: int = 1,
 ) -> Minima:
     """Minimise the cost over the variables `rows` from each column of `start` (d, B).

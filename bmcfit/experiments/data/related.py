@@ -1,12 +1,14 @@
 """EXFOR data sets of one deck that are not independent of each other."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import combinations
 
 import numpy as np
 
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
+from bmcfit.errors import InputError
 from bmcfit.experiments.data.exfor import allows, select_set, subentries_of
 from bmcfit.formats.exfor.entry import Subentry
 from bmcfit.formats.exfor.sets import ExforSet, data_sets
@@ -78,6 +80,8 @@ def ancestors(data: ExforSet, known: Mapping[str, Subentry]) -> set[str]:
     while waiting:
         number = waiting.pop()
         if number not in found and number in known:
-            waiting += [link for each in data_sets(known[number]) for link in each.links("DEP")]
+            # A damaged subentry tells no more than a missing one.
+            with suppress(InputError):
+                waiting += [link for each in data_sets(known[number]) for link in each.links("DEP")]
         found.add(number)
     return found

@@ -146,22 +146,26 @@ class Subentry:
         """Of its last change, as YYYYMMDD. Old copies leave out the century, which sorts first."""
         same_entry = first is not None and first.number[:-3] == self.number[:-3]
         self._first = first if same_entry else None
-        self._line, self._records = line, records
+        # As one text, which takes half the memory of its lines.
+        self._line, self._text = line, "\n".join(records)
+
+    def mentions(self, text: str) -> bool:
+        """Whether it or its first subentry holds this text. That needs no parsing."""
+        return text in self._text or (self._first is not None and self._first.mentions(text))
 
     @cached_property
     def _blocks(self) -> dict[str, tuple[int, str, Sequence[str]]]:
         """Each section's line, opening record and contents."""
-        blocks = {}
-        name, start = "", 0
-        for index, record in enumerate(self._records):
+        blocks: dict[str, tuple[int, str, Sequence[str]]] = {}
+        records, name, start = self._text.split("\n"), "", 0
+        for index, record in enumerate(records):
             keyword = record[:10].rstrip()
             if not name and keyword in ("BIB", "COMMON", "DATA"):
                 name, start = keyword, index
                 if name in blocks:
                     raise self._error(index, f"subentry {self.number} has a second {name} section")
             elif keyword == f"END{name}":
-                contents = self._records[start + 1 : index]
-                blocks[name] = (self._line + start, self._records[start], contents)
+                blocks[name] = (self._line + start, records[start], records[start + 1 : index])
                 name = ""
             elif keyword in ("ENDBIB", "ENDCOMMON", "ENDDATA"):
                 raise self._error(index, f"{keyword} closes no section that is open")

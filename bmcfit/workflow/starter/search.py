@@ -46,11 +46,14 @@ class Entries:
                 self._parse(name, path)
             except InputError as error:
                 self.warnings.append(f"cannot read {error}")
-        return [each for each in self.all_sets() if each.data.reaction.lstrip("(").startswith(code)]
+        found = self.all_sets(code)
+        return [each for each in found if each.data.reaction.lstrip("(").startswith(code)]
 
-    def all_sets(self) -> Iterator[Candidate]:
-        """Of the files that have been parsed."""
+    def all_sets(self, code: str = "") -> Iterator[Candidate]:
+        """Of the files that have been parsed. Of those that were found, only with this `code`."""
         for number, subentry in sorted(self.subentries.items()):
+            if not (self._files[number] in self.named_files or subentry.mentions(code)):
+                continue
             try:
                 yield from (
                     Candidate(self._files[number], data) for data in self._sets_of(subentry)

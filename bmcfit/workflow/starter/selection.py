@@ -86,7 +86,8 @@ class _Selector:
         self._left_out: dict[str, str] = {}
         self._elsewhere = 0
         self._own = entries.sets(self._target)
-        self._named = [c for c in entries.all_sets() if any(map(c.is_called, named))]
+        every = entries.all_sets() if named else ()
+        self._named = [c for c in every if any(map(c.is_called, named))]
         for name in named:
             if not any(each.is_called(name) for each in self._named):
                 raise InputError(

@@ -32,6 +32,17 @@ def distinct(parts: list[Array]) -> Array:
     return np.compress(np.append(True, values[1:] > values[:-1]), values)
 
 
+def is_above(matrix: Array, floor: float) -> bool:
+    """Whether all eigenvalues of a symmetric matrix are, at a tenth of the cost of finding them."""
+    lowered = matrix.copy()
+    lowered[np.diag_indices(len(matrix))] -= floor
+    try:
+        np.linalg.cholesky(lowered)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def lower_inverse(lower: Array) -> Array:
     """Of a lower triangular matrix, by halves: a quarter of the work of a general inverse."""
     if len(lower) <= 64:

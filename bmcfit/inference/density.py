@@ -65,7 +65,9 @@ class PosteriorDensity:
     def batch_for(self, d: int) -> int:
         """How many points to expand at once, in the first d variables."""
         largest_array = max(d**2, self.problem.outputs * (len(self.problem.model_rows) + 1))
-        in_cache, in_memory = max(_CACHED_VALUES // d**2, 8), max(_MOST_VALUES // largest_array, 1)
+        # Each experiment costs some calls for each batch, which a longer one shares out.
+        in_cache = max(_CACHED_VALUES // d**2, 8, min(len(self.problem.terms), 64))
+        in_memory = max(_MOST_VALUES // largest_array, 1)
         return power_of_two_up_to(min(in_cache, in_memory, _LARGEST_BATCH // 2))
 
     def span(self, rows: IntArray) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray, relative, standard_deviations
+from bmcfit.arrays import Array, IntArray, is_above, relative, standard_deviations
 from bmcfit.experiments.assemble import Assembly
 from bmcfit.experiments.discrepancy.analysis import Analysis
 from bmcfit.experiments.discrepancy.unstated import Unstated
@@ -21,6 +21,9 @@ from bmcfit.inference.posterior import PosteriorEstimate
 from bmcfit.inference.problem import Problem
 from bmcfit.results.predictions import Predictions
 from bmcfit.results.record import Budget
+
+_SINGULAR = 1e-9
+"""A guard: an eigenvalue of a correlation matrix that may be only rounding."""
 
 
 class _Shares(NamedTuple):
@@ -68,7 +71,7 @@ def budget(
     if analysis is not None and unstated is not None:
         shares = _shares_with_unstated(fit, unstated, latent, n)
     else:
-        precision = _inverse(design.prior.covariance)[:fitted, :fitted]
+        precision = _inverse(design.prior.covariance[:fitted, :fitted])
         mean = posterior.moments.mean[:d]
         shares = _linear_shares(assembly.problem, mean, precision, slopes[:, :fitted])
 
@@ -150,9 +153,8 @@ def _information(problem: Problem, mean: Array, fitted: int) -> list[tuple[IntAr
     outputs, jacobian = problem.model.linearise(values[problem.model_rows])
     blocks = []
     for term in problem.terms:
-        kept = term.rows < fitted
-        information = term.expand(outputs, jacobian, values).information[:, :, 0]
-        blocks.append((term.rows[kept], information[np.ix_(kept, kept)]))
+        factor = term.leading(fitted)
+        blocks.append((factor.rows, factor.expand(outputs, jacobian, values).information[:, :, 0]))
     return blocks
 
 
@@ -161,9 +163,10 @@ def _regressed(cross: Array, covariance: Array) -> Array:
 
     Both come from the same samples, so that their noise cancels. Few samples leave them singular.
     """
-    scaled = cross / standard_deviations(covariance)
-    parts: Array = scaled * (scaled @ np.linalg.pinv(correlation(covariance), hermitian=True))
-    return parts
+    scaled, matrix = cross / standard_deviations(covariance), correlation(covariance)
+    if is_above(matrix, _SINGULAR):
+        return np.asarray(scaled * np.linalg.solve(matrix, scaled.T).T)
+    return np.asarray(scaled * (scaled @ np.linalg.pinv(matrix, hermitian=True)))
 
 
 def _inverse(matrix: Array) -> Array:

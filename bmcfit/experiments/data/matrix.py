@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bmcfit.arrays import Array, BoolArray, IntArray
+from bmcfit.arrays import Array, BoolArray, IntArray, is_above
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.errors import InputError, Position
@@ -171,14 +171,11 @@ def _check_definite(node: Node, covariance: Array, data: Dataset) -> None:
     std = np.sqrt(covariance.diagonal())
     if not std.all():
         raise data.error(int(np.argmin(std)), f"{node.path} gives this point no uncertainty")
-    lowered, floor = covariance / np.outer(std, std), 1e-12 * len(std)
-    np.fill_diagonal(lowered, 1 - floor)
-    try:
-        np.linalg.cholesky(lowered)
-    except np.linalg.LinAlgError:
-        smallest = np.linalg.eigvalsh(lowered)[0] + floor
+    correlation = covariance / np.outer(std, std)
+    if not is_above(correlation, 1e-12 * len(std)):
+        smallest = np.linalg.eigvalsh(correlation)[0]
         cause = f"the smallest eigenvalue of its correlations is {smallest:.3g}"
-        raise node.error(f"the matrix is not positive definite: {cause}") from None
+        raise node.error(f"the matrix is not positive definite: {cause}")
 
 
 def _less_statistical(experiment: Node, total: Array, statistical: Array, data: Dataset) -> Array:

@@ -139,10 +139,15 @@ class _Roughness:
         self._count = len(firsts)
 
     def __call__(self, law: Law) -> float:
-        f = law.at(self._values)
-        weights = np.where(self._is_zero, 0, self._stencil * f[:, 1:2] / f)
-        total = float(np.einsum("ni,nij,nj->", weights, self._products, weights))
-        return total + self._rounding if math.isfinite(total) else math.inf
+        return float(self._of_each([law])[0])
+
+    def _of_each(self, laws: Sequence[Law]) -> Array:
+        """These laws must have one power."""
+        a, b, c, _ = np.transpose(laws)[..., None, None]
+        f = (a + b * self._values + c * self._values**2) ** laws[0].power
+        weights = np.where(self._is_zero, 0, self._stencil * f[..., 1:2] / f)
+        totals = np.einsum("lni,nij,lnj->l", weights, self._products, weights)
+        return np.where(np.isfinite(totals), totals + self._rounding, np.inf)
 
     def best(self, usual: Law, linear: Law) -> Law:
         """The usual law, unless a pure one is clearly better, or a mixture is better still.
@@ -215,7 +220,7 @@ class _Roughness:
         angle, reach = 0.0, math.pi / 2
         for _ in range(4):
             trials = (angle + reach * np.linspace(-1, 1, 13)).tolist()
-            angle, reach = min(trials, key=lambda each: self(family(each))), reach / 6
+            angle, reach = trials[self._of_each([*map(family, trials)]).argmin()], reach / 6
         return family(angle)
 
 

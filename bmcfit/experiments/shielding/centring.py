@@ -18,7 +18,9 @@ def centred(assembly: Assembly, treatment: str) -> Assembly:
         surfaces = assembly.design.model.surfaces
         assert surfaces is not None
         if assembly.design.needs_best_fit:
-            assembly = reweighted(assembly, values, treatment)
+            # The last joint fit is a nearer start than one that has held θ.
+            last = assembly.reference.values
+            assembly = reweighted(assembly, values if last is None else last, treatment)
         try:
             _, values, covariance = least_squares(assembly.problem, treatment, values)
         except np.linalg.LinAlgError:

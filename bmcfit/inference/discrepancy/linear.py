@@ -19,8 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray, lower_inverse
-from bmcfit.inference.draws import square_root
+from bmcfit.arrays import Array, IntArray, is_above, lower_inverse
 
 # A guard: a share of the information that rounding could not tell from none.
 _ROUNDING = 1e-12
@@ -107,8 +106,14 @@ class NormalEquations:
         root = np.asarray(np.linalg.cholesky(shared + np.diag(self.own)), float)
         self.log_determinant += 2 * float(np.log(root.diagonal()).sum())
         self._whitening = lower_inverse(root)
-        self._whitened = self._whitening @ self.means
-        self.gram += self._whitened.T @ self._whitened
+        # Each experiment has only its own columns, and the whitening is triangular.
+        whitened = np.zeros(self.means.shape[::-1])
+        for block, cells in zip(self.data.blocks, self.cells, strict=True):
+            later = slice(cells.start, None)
+            own = self.means[cells, block.rows]
+            whitened[block.rows, later] += own.T @ self._whitening[later, cells].T
+        self._whitened = whitened.T
+        self.gram = whitened @ whitened.T
 
     @cached_property
     def weighted_means(self) -> Array:
@@ -129,7 +134,9 @@ class NormalEquations:
 
     def given_others(self, index: int) -> tuple[IntArray, Array]:
         """Rows, and a matrix F on them such that `gram` less FᵀF is the other experiments'."""
-        rows, within = self.data.blocks[index].rows, square_root(self.within[index]).T
+        rows, within = self.data.blocks[index].rows, self.deviations(index)
+        if len(within) > len(rows):
+            within = np.asarray(np.linalg.qr(within, mode="r"))
         if not self.cells:
             return rows, within
         cells = self.cells[index]
@@ -182,19 +189,25 @@ class LinearFit:
 
     @cached_property
     def _factor(self) -> Array:
+        """S, such that the free unknowns have the covariance SᵀS."""
         return lower_inverse(self._root) * self._scale
+
+    @cached_property
+    def _factor_by_unknown(self) -> Array:
+        """(k + 1, free) Sᵀ, with zeros for the others."""
+        factor = np.zeros((len(self.combination), len(self._free)))
+        factor[self._free] = self._factor.T
+        return factor
 
     @cached_property
     def covariance(self) -> Array:
         """(k + 1, k + 1) of z, with zeros for r."""
-        covariance = np.zeros_like(self.equations.gram)
-        covariance[np.ix_(self._free, self._free)] = self._factor.T @ self._factor
-        return covariance
+        return self._factor_by_unknown @ self._factor_by_unknown.T
 
     def information(self, rows: IntArray) -> Array:
         """Xᵀ W X on these columns."""
         gram = self.equations.gram
-        explained = self._factor @ gram[np.ix_(self._free, rows)]
+        explained = self._factor @ gram[rows][:, self._free].T
         return np.asarray(gram[np.ix_(rows, rows)] - explained.T @ explained)
 
     def left_out(self, index: int) -> tuple[float, Array]:
@@ -204,10 +217,15 @@ class LinearFit:
         −Σ Fᵀ (1 − F Σ Fᵀ)⁻¹ ρ.
         """
         rows, factor = self.equations.given_others(index)
-        residuals, response = factor @ self.combination[rows], self.covariance[:, rows] @ factor.T
-        leverage, directions = np.linalg.eigh(factor @ response[rows])
-        left = directions @ (residuals @ directions / np.maximum(1 - leverage, _ROUNDING**0.75))
-        return float(residuals @ left), -response[:-1] @ left
+        residuals, spread = factor @ self.combination[rows], factor @ self._factor_by_unknown[rows]
+        left = _without_leverage(spread, residuals)
+        return float(residuals @ left), -(self._factor_by_unknown[:-1] @ (left @ spread))
+
+    @cached_property
+    def _cells_explained(self) -> Array:
+        """(cells,) the diagonal of C⁻¹ X Σ Xᵀ C⁻¹, where X is the cells' means."""
+        spread = self.equations.weighted_means @ self._factor_by_unknown
+        return np.asarray(np.vecdot(spread, spread))
 
     def by_point(self, index: int) -> tuple[Array, Array]:
         """The diagonal of Uᵀ W U, and Uᵀ W r, where U is diagonal with an experiment's `unit`."""
@@ -221,7 +239,18 @@ class LinearFit:
             share = 1 / variance / block.by_point(np.add.reduceat(1 / variance, block.starts))
             means = equations.weighted_means[cells]
             of_cells = equations.cell_precision(cells).diagonal()
-            of_cells = of_cells - np.vecdot(means @ self.covariance, means)
+            of_cells = of_cells - self._cells_explained[cells]
             information += share * (share * variance * block.by_point(of_cells) - 1)
             score += share * block.by_point(means @ self.combination)
         return np.maximum(information, 0) / variance * block.unit**2, score * block.unit
+
+
+def _without_leverage(spread: Array, residuals: Array) -> Array:
+    """(1 − G Gᵀ)⁻¹ ρ for G = `spread`. If G is tall, that is ρ + G (1 − GᵀG)⁻¹ Gᵀ ρ."""
+    if len(spread) > spread.shape[1]:
+        return residuals + spread @ _without_leverage(spread.T, residuals @ spread)
+    rest, floor = np.eye(len(spread)) - spread @ spread.T, _ROUNDING**0.75
+    if is_above(rest, floor):
+        return np.asarray(np.linalg.solve(rest, residuals), float)
+    shares, directions = np.linalg.eigh(rest)
+    return np.asarray(directions @ (residuals @ directions / np.maximum(shares, floor)))

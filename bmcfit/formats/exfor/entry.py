@@ -21,6 +21,7 @@ _WIDTH = 11
 _FIELDS_PER_RECORD = 6
 _RECORD = _WIDTH * _FIELDS_PER_RECORD
 _BRACKET = re.compile("[()]")
+_SECTION_MARK = re.compile(r"\n((?:END)?(?:BIB|COMMON|DATA).*)")
 _FORTRAN = re.compile(
     r"([-+]?) *(\d+\.?\d*|\.\d+)(?: *(?:[ED] *([-+]?)|([-+])) *(\d+))?", re.ASCII | re.IGNORECASE
 )
@@ -148,25 +149,26 @@ class Subentry:
         self._first = first if same_entry else None
         # As one text, which takes half the memory of its lines.
         self._line, self._text = line, "\n".join(records)
+        self._codes: dict[str, list[Code]] = {}
 
     def mentions(self, text: str) -> bool:
         """Whether it or its first subentry holds this text. That needs no parsing."""
         return text in self._text or (self._first is not None and self._first.mentions(text))
 
     @cached_property
-    def _blocks(self) -> dict[str, tuple[int, str, Sequence[str]]]:
-        """Each section's line, opening record and contents."""
-        blocks: dict[str, tuple[int, str, Sequence[str]]] = {}
-        records, name, start = self._text.split("\n"), "", 0
-        for index, record in enumerate(records):
-            keyword = record[:10].rstrip()
+    def _blocks(self) -> dict[str, tuple[int, slice]]:
+        """Each section's line, and its part of the text from its opening record on."""
+        blocks: dict[str, tuple[int, slice]] = {}
+        text, name, start, opening, index, passed = self._text, "", 0, 0, 0, 0
+        for mark in _SECTION_MARK.finditer(text):
+            index += text.count("\n", passed, mark.start(1))
+            keyword, passed = mark[1][:10].rstrip(), mark.start(1)
             if not name and keyword in ("BIB", "COMMON", "DATA"):
-                name, start = keyword, index
+                name, start, opening = keyword, index, passed
                 if name in blocks:
                     raise self._error(index, f"subentry {self.number} has a second {name} section")
             elif keyword == f"END{name}":
-                blocks[name] = (self._line + start, records[start], records[start + 1 : index])
-                name = ""
+                blocks[name], name = (self._line + start, slice(opening, mark.start())), ""
             elif keyword in ("ENDBIB", "ENDCOMMON", "ENDDATA"):
                 raise self._error(index, f"{keyword} closes no section that is open")
         if name:
@@ -179,7 +181,13 @@ class Subentry:
         return InputError(cause, self.position._replace(line=self._line + index))
 
     def _section(self, name: str) -> Section | None:
-        return Section(self.position.file, *self._blocks[name]) if name in self._blocks else None
+        return Section(self.position.file, *self._block(name)) if name in self._blocks else None
+
+    def _block(self, name: str) -> tuple[int, str, list[str]]:
+        """A section's line, opening record and contents."""
+        line, part = self._blocks.get(name, (0, slice(0)))
+        opening, *contents = self._text[part].split("\n")
+        return line, opening, contents
 
     @cached_property
     def data(self) -> Section | None:
@@ -195,7 +203,7 @@ class Subentry:
     @cached_property
     def records(self) -> list[Record]:
         """This subentry's BIB records, then the first's. A pointer holds until the next keyword."""
-        line, _, texts = self._blocks.get("BIB", (0, "", ()))
+        line, _, texts = self._block("BIB")
         records = []
         keyword = pointer = ""
         for number, text in enumerate(texts, line + 1):
@@ -207,6 +215,11 @@ class Subentry:
 
     def codes(self, keyword: str) -> list[Code]:
         """The codes under a keyword. One may run over several records."""
+        if keyword not in self._codes:
+            self._codes[keyword] = self._read_codes(keyword)
+        return self._codes[keyword].copy()
+
+    def _read_codes(self, keyword: str) -> list[Code]:
         groups: list[list[Record]] = []
         depth, is_open = 0, False
         for record in self.records:

@@ -58,7 +58,7 @@ class ExforSet:
         parts = ([*code.code.split(","), ""] for code in self.codes("STATUS"))
         return [part[1].strip() for part in parts if part[0] in statuses]
 
-    @property
+    @cached_property
     def citation(self) -> str:
         """The first author and the first reference."""
         authors = [name.strip() for code in self.codes("AUTHOR") for name in code.code.split(",")]

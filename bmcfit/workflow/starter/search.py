@@ -31,7 +31,7 @@ class Entries:
         """By number. Of two copies, that of a file which was named counts, or else the newer."""
         self.named_files = {_path_from(p, folder): p for p in paths if not p.is_dir()}
         self._files: dict[str, str] = {}
-        self._sets_of = cache(data_sets)
+        self._sets_of, self._mentions = cache(data_sets), cache(Subentry.mentions)
         self._unread: dict[str, list[tuple[str, Path]]] = {_code(n): [] for n in nuclides}
         for name, path in self.named_files.items():
             self._parse(name, path)
@@ -52,7 +52,7 @@ class Entries:
     def all_sets(self, code: str = "") -> Iterator[Candidate]:
         """Of the files that have been parsed. Of those that were found, only with this `code`."""
         for number, subentry in sorted(self.subentries.items()):
-            if not (self._files[number] in self.named_files or subentry.mentions(code)):
+            if not (self._files[number] in self.named_files or self._mentions(subentry, code)):
                 continue
             try:
                 yield from (

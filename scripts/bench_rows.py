@@ -191,6 +191,33 @@ def matrix(folder, size):
     np.savetxt(folder / "matrix.csv", 0.1**gaps, "%.6f", ",", header="correlations")
 
 
+def systematic_matrix(folder, size):
+    """Of full rank, so that every point brings a nuisance parameter."""
+    deck = made_up.one_experiment("points", size)
+    keys = {"file": "matrix.csv", "kind": "systematic", "uncertainty": "1%"}
+    deck["experiments"]["made-up"]["correlation"] = keys
+    made_up.write(folder, deck)
+    gaps = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+    np.savetxt(folder / "matrix.csv", np.exp(-5 * gaps / size), "%.6f", ",", header="correlations")
+
+
+def normalised_experiments(folder, size):
+    deck = made_up.many_experiments(size, nuclides=1)
+    for experiment in deck["experiments"].values():
+        del experiment["background"]
+    made_up.write(folder, deck)
+
+
+def levels(folder, size):
+    """A fit by GLS, with so many made-up levels in its range."""
+    deck = made_up.with_partials(made_up.one_experiment("points", 40))
+    deck["predict"] = {"reactions": ["capture"], "energies": ["100 keV"]}
+    deck["model"]["accept_levels"] = True
+    energies = np.linspace(20, 190, size)
+    deck["model"]["levels"] = [[f"{e:.1f} keV", f"{1 + k % 3}+"] for k, e in enumerate(energies)]
+    bmcfit.run(made_up.write(folder, deck), folder / "bmc.h5", method="gls")
+
+
 POINTS = (20, 100_000, 1_000_000), "points"
 FEWER_POINTS = (20, 1000, 10_000), "points"
 UNCOMPRESSED = ("student", "lognormal", "ratio", "thicknesses")
@@ -222,6 +249,22 @@ ROWS = [
     *(
         Row(f"run {m}, experiments", experiments, *EXPERIMENTS, f"{RUN} --method {m}", power=2)
         for m in METHODS
+    ),
+    Row(
+        "run gls, many experiments",
+        normalised_experiments,
+        (9, 90, 900),
+        "experiments",
+        f"{RUN} --method gls",
+        power=2,
+    ),
+    Row(
+        "run gls, a systematic matrix",
+        systematic_matrix,
+        (20, 299, 2990),
+        "points",
+        f"{RUN} --method gls",
+        power=3,
     ),
     *(Row(f"run {m}, 30 parameters", nuclides, (5,), "", f"{RUN} --method {m}") for m in METHODS),
     *(Row(f"run {m}, an evaluation", evaluation, *ONE, f"{RUN} --method {m}") for m in METHODS),
@@ -321,6 +364,8 @@ ROWS = [
     Row("report, PDF figures", solved(evaluation), *ONE, "report bmc.h5 --figures out", DRAW),
     Row("export endf", solved(evaluation), *ONE, ENDF + ".endf", LOAD),
     Row("export endf, a template", tape, *ONE, ENDF + ".endf --template tape.endf", LOAD),
+    # Each pair of levels has a covariance.
+    Row("export endf, levels", levels, (1, 4, 32), "levels", f"{ENDF}.endf", LOAD, 2),
     Row("export endf, random", solved(evaluation), *FILES, ENDF + " --random {}", LOAD),
     Row("init, an example", points(), *ONE, "init --example u238-evaluation -o out", IMPORT),
     Row("init, a tape", tape, *ONE, "init --endf tape.endf -o out/", IMPORT),

@@ -33,7 +33,7 @@ jobs = click.option(
     metavar="N",
     type=click.IntRange(1),
     default=1,
-    help="Run this many decks (up to the number of cores) or model runs at once.",
+    help="Use this many cores, for several decks or for one, or run this many model runs at once.",
 )
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Send the decks or model runs to this Dask cluster."

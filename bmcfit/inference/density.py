@@ -52,6 +52,8 @@ class PosteriorDensity:
 
     def __init__(self, problem: Problem, prior: Prior, treatment: str, run: Run) -> None:
         self.problem, self.run = problem, run
+        self.model = self.rough_model = problem.model
+        """For the likelihood's values, and for fits. A solver may put stand-ins here."""
         self.size = d = len(problem.names)
         # In a normal prior w = 0 is the mean, where `fix` holds θ.
         self.prior = prior.gaussian(slice(problem.n, d)) if treatment == "fix" else prior
@@ -81,10 +83,10 @@ class PosteriorDensity:
             self._leading[d] = [(f, (d * f.rows[:, None] + f.rows).ravel()) for f in factors]
         return self._leading[d]
 
-    def outputs(self, values: Array) -> Array:
+    def outputs(self, values: Array, is_rough: bool = False) -> Array:
         """The expensive stage, (K, B), at physical values (d, B)."""
         self.run.evaluations += values.shape[1]
-        return self.problem.model(values[self.problem.model_rows])
+        return (self.rough_model if is_rough else self.model)(values[self.problem.model_rows])
 
     def log_likelihood(self, values: Array, outputs: Array | None = None) -> Array:
         """ln p(y | values), (B,). A model that gives NaN is an error."""
@@ -132,7 +134,7 @@ class PosteriorDensity:
         """The whole log likelihood to second order in all physical variables, or the `leading`."""
         d, count = leading or self.size, values.shape[1]
         self.run.evaluations += count
-        outputs, jacobian = self.problem.model.linearise(values[self.problem.model_rows])
+        outputs, jacobian = self.rough_model.linearise(values[self.problem.model_rows])
         total, gradient = np.zeros(count), np.zeros((d, count))
         information = np.zeros((d * d, count))
         for factor, cells in self._factors_in(d):

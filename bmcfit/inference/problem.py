@@ -4,13 +4,16 @@ Shapes use d variables (n parameters x, then the nuisance parameters θ), of whi
 p, K model outputs, and a batch of B sets of values. Values are physical: eV, barn and fm.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.priors.joint import Prior
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 
 class Stage(Protocol):
@@ -136,9 +139,35 @@ class Problem(NamedTuple):
         return parts
 
 
-class Run:
-    """What one solve has spent, and whom it tells how far it has come (0 to 1)."""
+Share: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Sequence[Any]]
+"""Applies a function to some items, here or in copies of this process. The answers are in order."""
 
-    def __init__(self, progress: Callable[[float], None] | None = None) -> None:
+
+class Run:
+    """What one solve has spent, whom it tells how far it has come (0 to 1), and who can help."""
+
+    def __init__(
+        self, progress: Callable[[float], None] | None = None, share: Share | None = None
+    ) -> None:
         self.evaluations = 0
         self.progress = progress or (lambda fraction: None)
+        self._share = share
+
+    def map(self, function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+        """The function must leave nothing behind but its count of evaluations."""
+        share, before = self._share, self.evaluations
+        if share is None or len(items) < 2:
+            return [function(item) for item in items]
+
+        def counted(item: Item) -> tuple[Answer, int]:
+            self.evaluations = 0
+            return function(item), self.evaluations
+
+        # Work within an item is not shared out again.
+        self._share = None
+        try:
+            answers, counts = zip(*share(counted, items), strict=True)
+        finally:
+            self._share = share
+        self.evaluations = before + sum(counts)
+        return list(answers)

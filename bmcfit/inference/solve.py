@@ -9,7 +9,7 @@ import numpy as np
 from bmcfit.errors import BmcfitError, InputError, SolverError
 from bmcfit.inference.misfit import is_hopeless, is_refuted, measure_misfit
 from bmcfit.inference.posterior import PosteriorEstimate, Solution
-from bmcfit.inference.problem import Problem, Run
+from bmcfit.inference.problem import Problem, Run, Share
 from bmcfit.inference.settings import (
     MAX_PAIRED_SAMPLES,
     MAX_SAMPLED_VARIABLES,
@@ -87,12 +87,15 @@ def in_place_of_sampling(solution: Solution) -> Solution | None:
 
 
 def run_solver(
-    problem: Problem, settings: Settings, progress: Callable[[float], None] | None = None
+    problem: Problem,
+    settings: Settings,
+    progress: Callable[[float], None] | None = None,
+    share: Share | None = None,
 ) -> Solution:
     """The chosen solver's answer, however bad the misfit. The problem has passed `check`."""
     name = f"bmc {settings.sampler}" if settings.method == "bmc" else settings.method
     solver: Solver = resolve_name(SOLVERS[name])
-    run = Run(progress)
+    run = Run(progress, share)
     # Once glibc has freed one large block it keeps smaller ones for reuse, in place of faulting
     # in fresh pages for every temporary array. That makes batched work about twice as fast.
     np.empty(3_750_000)
@@ -114,7 +117,10 @@ def run_solver(
 
 
 def solve(
-    problem: Problem, settings: Settings, progress: Callable[[float], None] | None = None
+    problem: Problem,
+    settings: Settings,
+    progress: Callable[[float], None] | None = None,
+    share: Share | None = None,
 ) -> Solution:
     """The posterior and the misfit. `progress` is told the fraction done during long work."""
     check(problem, settings)
@@ -123,7 +129,7 @@ def solve(
             fit = run_solver(problem, gls_settings(settings))
             if solution := in_place_of_sampling(fit):
                 return solution
-    posterior, misfit = run_solver(problem, settings, progress)
+    posterior, misfit = run_solver(problem, settings, progress, share)
     if settings.method == "bmc" and not (
         posterior.faults or "log_evidence" in posterior.diagnostics
     ):

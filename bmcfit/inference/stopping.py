@@ -33,7 +33,7 @@ def spent_budget(attained: float, precision: float, histories: int) -> tuple[str
     if attained <= precision:
         return ()
     return (
-        f"the budget was spent at {histories:,} histories with precision {attained:.2g}, short of "
+        f"the budget was spent at {histories:,} histories with precision {attained:.3g}, short of "
         f"{precision:g}: ask for a larger solver.precision",
     )
 

@@ -20,6 +20,7 @@ from bmcfit.experiments.energy.stages import (
 )
 from bmcfit.inference.moments import propagate, resample, thin
 from bmcfit.inference.posterior import Moments, PosteriorEstimate
+from bmcfit.inference.stand_in import for_predictions, has_stand_in
 from bmcfit.results.record import CrossSection, Estimates, Multigroup, PredictedAtFit, Replicates
 
 DRAWS = 16
@@ -134,6 +135,9 @@ def propagate_formulas(
     if samples is not None and design.model.model.smooth and not stage.has_few_energies:
         draws = samples.values[:d, resample(samples.weights, DRAWS)]
         stage = fast_stage(design.model, formulas, draws)
+    if samples is not None and has_stand_in(stage):
+        inputs = samples._replace(values=samples.values[stage.rows])
+        stage = for_predictions(stage, inputs, design.prior.low[stage.rows] >= 0)
     whole = WithDefect(stage, design, formulas)
     moments = propagate(posterior, whole, whole.rows)
     if not np.isfinite(moments.covariance).all():

@@ -39,7 +39,7 @@ def run(
     `deck` is the path of a deck or of a result, or the deck itself as a mapping. A mapping's paths
     start from the working directory, and its result is written only if an output is named.
     `overrides` are the command's `--set`: {"solver.nuisance": "fit"}. The last four are its
-    options of those names, for a deck whose model is a function or a command.
+    options of those names. All but `jobs` are for a model that is a function or a command.
 
     Raises InputError, SolverError or ModelError. A result that did not converge is returned,
     with a warning.

@@ -5,7 +5,6 @@ for whatever reason, no file changes.
 """
 
 import os
-import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
@@ -18,7 +17,7 @@ from bmcfit.errors import BmcfitError, InputError, SolverError, explain
 from bmcfit.results import storage
 from bmcfit.results.record import Result
 from bmcfit.workflow.engine import Progress
-from bmcfit.workflow.execution import Execution
+from bmcfit.workflow.execution import KILLED, Execution, available_cores
 from bmcfit.workflow.run import destination, run_study
 from bmcfit.workflow.study import open_deck, read_study
 
@@ -110,7 +109,7 @@ def _compute_all(
     def compute_here(job: Job) -> Outcome:
         return _compute(job, describe, execution, lambda part: progress((done + part) / len(jobs)))
 
-    workers = min(execution.jobs, len(jobs), _available_cores())
+    workers = min(execution.jobs, len(jobs), available_cores())
     if execution.scheduler is not None:
         finished = _on_cluster(jobs, describe, execution, compute_here)
     elif workers > 1:
@@ -165,11 +164,6 @@ def _compute_there(job: Job, describe: Describe, allow_code: bool) -> Outcome:
     return _compute(job, describe, Execution(allow_code))
 
 
-def _available_cores() -> int:
-    """The cores that this process may use, which under a scheduler is not all of them."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def _compute(
     job: Job, describe: Describe, execution: Execution, progress: Progress = None
 ) -> Outcome:
@@ -182,8 +176,7 @@ def _compute(
 
 
 def _lost(job: Job) -> Outcome:
-    cause = "the process that ran it was killed, perhaps for want of memory"
-    return Outcome(job.name, error=BmcfitError(cause))
+    return Outcome(job.name, error=BmcfitError(KILLED))
 
 
 def _write(outcome: Outcome) -> Outcome:

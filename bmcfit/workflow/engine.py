@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from bmcfit.experiments.assemble import Assembly
 from bmcfit.inference.posterior import Solution
+from bmcfit.inference.problem import Share
 from bmcfit.inference.solve import gls_settings, solve
 from bmcfit.results.record import Result
 from bmcfit.workflow.build import build_result
@@ -35,5 +36,7 @@ class Solved(NamedTuple):
 Solver: TypeAlias = Callable[[Study, Assembly, Progress], Solved]
 
 
-def solve_plainly(study: Study, assembly: Assembly, progress: Progress) -> Solved:
-    return Solved(study, assembly, solve(assembly.problem, study.settings, progress))
+def solve_plainly(
+    study: Study, assembly: Assembly, progress: Progress, share: Share | None = None
+) -> Solved:
+    return Solved(study, assembly, solve(assembly.problem, study.settings, progress, share))

@@ -9,14 +9,22 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
 
+from bmcfit.errors import BmcfitError
+from bmcfit.inference.problem import Share
+from bmcfit.workflow.execution import KILLED, available_cores
+
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+
+_WORTH_FORKING = 0.06
+"""Seconds of work. Starting two workers and warming their memory takes about a third of that."""
 
 
 def map_unordered(
@@ -68,6 +76,34 @@ def map_unordered(
     finally:
         for pipe in list(processes):
             stop(pipe)
+
+
+def share_among(jobs: int) -> Share | None:
+    """A way to share one solve's work among copies of this process, if it can have any."""
+    workers = min(jobs, available_cores())
+    # Only a forked worker has the solver's state, and a worker cannot have workers of its own.
+    if workers < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
+        return None
+
+    def share(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        def guarded(item: Any) -> Any:
+            try:
+                return function(item)
+            except Exception as error:
+                return error
+
+        start = time.perf_counter()
+        answers = [function(items[0])]
+        # The time decides only where the rest is done, and never what is done.
+        if len(items) < 3 or (time.perf_counter() - start) * (len(items) - 1) < _WORTH_FORKING:
+            return answers + [function(item) for item in items[1:]]
+        found = dict(map_unordered(guarded, items[1:], workers, lambda _: BmcfitError(KILLED)))
+        answers += (found[index] for index in sorted(found))
+        for failure in (each for each in answers if isinstance(each, Exception)):
+            raise failure
+        return answers
+
+    return share
 
 
 def _serve(function: Callable[[Any], Any], items: Sequence[Any], pipe: Connection) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +32,15 @@ def run_study(
 
 def engage(study: Study, execution: Execution) -> AbstractContextManager[tuple[Study, Solver]]:
     """The study with a model that can run, and the way to solve it. Both hold within the block."""
-    if not study.design.model.model.runs_code:
-        return nullcontext((study, solve_plainly))
-    from bmcfit.workflow.own.engage import engage_code
+    if study.design.model.model.runs_code:
+        from bmcfit.workflow.own.engage import engage_code
 
-    return engage_code(study, execution)
+        return engage_code(study, execution)
+    if execution.jobs == 1:
+        return nullcontext((study, solve_plainly))
+    from bmcfit.workflow.pool import share_among
+
+    return nullcontext((study, partial(solve_plainly, share=share_among(execution.jobs))))
 
 
 def solve_study(solver: Solver, study: Study, assembly: Assembly, progress: Progress) -> Result:

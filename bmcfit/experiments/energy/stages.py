@@ -1,16 +1,18 @@
 """Cross sections and observables as functions of all variables, for whatever follows a fit."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import TypeAlias
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray, blocks
+from bmcfit.arrays import Array, BoolArray, IntArray, blocks
 from bmcfit.experiments.design import Groups
 from bmcfit.experiments.energy.grid_choice import FEW, ScaledFormula, choose_grids, exact_grids
 from bmcfit.experiments.energy.grids import ExactGrid, Grid
 from bmcfit.experiments.energy.scope import BoundModel, Mixture, NeededEnergies, Scope
 from bmcfit.experiments.expression import Expression, Layout
+from bmcfit.inference.stand_in import has_stand_in, stand_in_for
 from bmcfit.models.base import Reaction
 
 Formula: TypeAlias = Callable[[Scope], Expression]
@@ -57,6 +59,15 @@ class FormulaStage:
         pairs = [each.linearise(outputs, jacobian, everything) for each in self._expressions]
         slopes = [self._layout.gather(derivatives, value.shape) for value, derivatives in pairs]
         return np.vstack([value for value, _ in pairs]), np.concatenate(slopes, axis=1)
+
+    @property
+    def has_stand_in(self) -> bool:
+        return has_stand_in(self._model)
+
+    def stand_in(self, values: Array, is_positive: BoolArray) -> "FormulaStage":
+        stage, inputs = copy(self), slice(self._inputs)
+        stage._model = stand_in_for(self._model, values[inputs], is_positive[inputs])
+        return stage
 
     def _evaluate(self, values: Array) -> Array:
         outputs, everything = self._model(values[: self._inputs]), self._scatter(values)

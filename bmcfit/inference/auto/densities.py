@@ -7,6 +7,7 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.auto.experts import Experts, choose, fit_experts
 from bmcfit.inference.moments import effective_size
+from bmcfit.inference.problem import Run
 from bmcfit.inference.special import TINY, log_sum_exp, normal_quantile
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
@@ -63,8 +64,13 @@ class ModeMixture(NamedTuple):
         return np.asarray(self.centres[mode, cluster].T + offset)
 
     def log_density(self, nuisance: Array, cluster: IntArray, pivots: Array) -> Array:
-        offset = pivots.T - self.centres[:, cluster]
-        z = np.einsum("lbij,lbj->lbi", np.linalg.inv(self.roots)[:, cluster], offset)
+        """The columns of each θ come in runs of one length, which one product serves."""
+        run = int(np.argmax(cluster != cluster[0])) or len(cluster)
+        offset = (pivots.T - self.centres[:, cluster]).reshape(
+            len(self.roots), -1, run, len(pivots)
+        )
+        z = offset @ np.linalg.inv(self.roots)[:, cluster[::run]].mT
+        z = z.reshape(len(self.roots), len(cluster), -1)
         height = np.log(self.shares) - np.log(np.diagonal(self.roots, 0, 2, 3)).sum(2)
         return log_sum_exp(height[:, cluster] - 0.5 * (z * z).sum(2))
 
@@ -105,22 +111,24 @@ class Autoregressive(NamedTuple):
         powers = np.stack([y, 0.5 * (y * y - 1)], axis=1).reshape(2 * len(y), y.shape[1])
         return np.concatenate([np.ones((1, y.shape[1])), self.directions @ nuisance, powers])
 
-    def fitted(self, nuisance: Array, pivots: Array, weights: Array) -> "Autoregressive":
+    def fitted(self, nuisance: Array, pivots: Array, weights: Array, run: Run) -> "Autoregressive":
         """The density fitted to weighted draws, with more experts the more draws there are."""
         y = self.frame.whiten(nuisance, pivots)
         mean = (y @ weights)[:, None]
         std = np.sqrt((y - mean) ** 2 @ weights) + 1e-6
         centre, response, root = self.frame
         frame = LinearNormal(centre + root @ mean, response, root * std)
-        y, experts = (y - mean) / std[:, None], []
+        y = (y - mean) / std[:, None]
         features = self._features(nuisance, y)
-        for j in range(len(y)):
+
+        def factor(j: int) -> tuple[IntArray, Experts]:
             earlier = features[: 1 + len(self.directions) + 2 * j]
             chosen = _relevant(earlier, y[j], weights)
             needed = _SAMPLES_PER_EXPERT * len(chosen) ** 0.5 * len(y)
             count = np.clip((effective_size(weights) / needed) ** _EXPERT_GROWTH, 1, _MAX_EXPERTS)
-            experts.append((chosen, fit_experts(features[chosen], y[j], weights, int(count))))
-        return Autoregressive(frame, self.directions, tuple(experts))
+            return chosen, fit_experts(features[chosen], y[j], weights, int(count))
+
+        return Autoregressive(frame, self.directions, tuple(run.map(factor, range(len(y)))))
 
     def blurred(self) -> "Autoregressive":
         """A wider copy, which follows a ridge beyond where the pilots have been."""

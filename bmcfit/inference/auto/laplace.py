@@ -6,6 +6,7 @@ antithetic pair v = v̂ ± L⁻ᵀ s. A variable whose prior is not normal is al
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,21 +33,23 @@ class Laplace:
 
     def __init__(self, density: PosteriorDensity, pivots: IntArray, known: Array) -> None:
         self.density, self.pivots, self._known = density, pivots, known
-        self._held = np.concatenate([pivots, density.drawn])
+        self.held = np.concatenate([pivots, density.drawn])
         inner = np.delete(density.free, pivots)
-        local = density.expand(known, np.concatenate([inner, self._held]))
+        local = density.expand(known, np.concatenate([inner, self.held]))
         covariance, response = local.conditional(len(inner))
         # The most skewed variable comes last, and so is drawn first, for the others to follow.
         skew = (local.bend[:, : len(inner)] ** 2 + 1) * np.diagonal(covariance, axis1=1, axis2=2)
         skew = np.where(density.prior.non_normal[inner], skew.mean(0), 0)
         order = np.argsort(skew, kind="stable")
         self.inner, self._response = inner[order], response[:, order]
-        self._metric = np.full((len(self._held), 1), _NUISANCE_METRIC)
+        self._metric = np.full((len(self.held), 1), _NUISANCE_METRIC)
         self._metric[: len(pivots), 0] = 1 / (known[pivots].std(axis=1) + 1e-12)
+        self.guess: Callable[[Array], Array] = self._from_nearest
+        """Where the fit at each of (d, B) starts, (f, B)."""
 
-    def _guess(self, w: Array) -> Array:
+    def _from_nearest(self, w: Array) -> Array:
         """v̂ of the nearest known minimum, plus its linear response to the change in u and θ."""
-        held, known = w[self._held], self._known[self._held]
+        held, known = w[self.held], self._known[self.held]
         if known.shape[1] == 1:
             start, shift = self._known[self.inner], self._response[0] @ (held - known)
         else:
@@ -68,8 +71,12 @@ class Laplace:
             cost = -self.density.log_density(w)[0]
             return Minima(w, cost, np.empty((count, 0, 0)), np.ones(count, bool), 0)
         w = w.copy()
-        w[self.inner] = self._guess(w)
+        w[self.inner] = self.guess(w)
         return minimise(self.density, w, self.inner, _TOLERANCE, _ITERATIONS, together)
+
+    def centres(self, w: Array, together: int = 1) -> Minima:
+        """The same for `draw`, which does not need their costs."""
+        return self.fit(w, together)
 
     def _displace(self, fits: Minima, steps: Array) -> tuple[Array, Array]:
         """Latent points v̂ + L⁻ᵀ s (d, K, B) for the `steps` s (f, K, B), and ln |∂v/∂s|.

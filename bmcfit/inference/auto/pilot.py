@@ -12,6 +12,8 @@ from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.auto.laplace import Laplace
 from bmcfit.inference.auto.pivots import add_pivots
 from bmcfit.inference.auto.proposal import NUISANCE_FEATURES, Proposal
+from bmcfit.inference.auto.regression import Amortised, cheapest, fits_needed
+from bmcfit.inference.auto.stand_in import train_near_modes
 from bmcfit.inference.density import PosteriorDensity, power_of_two_up_to
 from bmcfit.inference.least_squares.gauss_newton import Minima
 from bmcfit.inference.least_squares.modes import Multistart
@@ -21,11 +23,13 @@ from bmcfit.inference.posterior import WeightedSamples
 from bmcfit.inference.settings import Settings
 from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import softmax
+from bmcfit.inference.stand_in import has_stand_in
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 _NUISANCE_WIDTHS = (1.35, 1.2)  # of q(θ) along its first two axes
 _MODE_MATTERS = 0.1  # the moment of secondary modes, over the precision, that calls for a pivot
 _DIVERGENCE, _DIVERGENCE_PER_VARIABLE = 0.15, 0.01  # their sum is allowed to the inner variables
+_DIVERGENCE_PER_PIVOT, _CHEAP_PIVOTS = 0.04, 3  # and more, where further pivots would cost as much
 _PLAIN_FAILURE = 20.0  # times that, above which the test is not repeated
 _TESTED_FITS, _SEARCHED_FITS = 48, 5  # for that divergence, and for modes of the inner variables
 _KNOWN_MINIMA = 96  # of a round, from which later fits start
@@ -36,8 +40,9 @@ _POOR_EFFICIENCY = 0.3  # below this the modes are followed
 _FIRST_FOLLOWED_SHARE, _LEAST_SHARE = 0.7, 0.1  # β starts at the first, and stays within 0.1 to 0.9
 _LAST_FOLLOWED_SHARE = 0.5  # at most, once q has been learned again
 _STALLED_GAIN, _STALLED_SIZE = 1.15, 16.0  # see `_is_trained`
+_COSTLY_FITS = 16  # variables, from which a regression may pay for itself
 # Limits of time.
-_MOST_ROUNDS, _LARGEST_ROUND, _TRAINING_DRAWS = 12, 32_768, 8192
+_MOST_ROUNDS, _LARGEST_ROUND, _TRAINING_DRAWS, _MOST_TO_LEARN = 12, 32_768, 8192, 4096
 
 
 class Plan(NamedTuple):
@@ -77,6 +82,7 @@ def _test_normality(laplace: Laplace, fits: Minima, seed: int) -> tuple[float, b
     by the median of three tests.
     """
     allowed = _DIVERGENCE + _DIVERGENCE_PER_VARIABLE * len(laplace.inner)
+    allowed += _DIVERGENCE_PER_PIVOT * max(len(laplace.pivots) - _CHEAP_PIVOTS, 0)
     divergence = laplace.divergence(fits, seed)
     if allowed < divergence < _PLAIN_FAILURE * allowed:
         again = [laplace.divergence(fits, seed + k * _MOST_ROUNDS) for k in (1, 2)]
@@ -117,6 +123,8 @@ class _Pilot:
         self.density, self.seed = density, settings.seed
         self.least_moment = _MODE_MATTERS * settings.precision
         self.main, self.secondary, nuisance = find_modes(density, self.seed)
+        self.found_modes = 0
+        """How many of the modes a search found. The rest are combinations of those."""
         self.multimodal = self.secondary.moment > self.least_moment
         self.nuisance = nuisance.widened(*_NUISANCE_WIDTHS)
         self.origin = density.prior.values(self.main.w)[: density.problem.n, 0]
@@ -153,6 +161,7 @@ class _Pilot:
         tail_within = tail_weights / np.bincount(cluster, tail_weights)[cluster]
         efficiency = effective_size(within) / size
         if proposal.followed_share:
+            proposal.drop_idle_modes(self.found_modes)
             # A step of expectation-maximisation: β becomes the share of weight that it explains.
             explained = float(by_followed @ tail_weights)
             proposal.follow_modes(min(max(explained, _LEAST_SHARE), 1 - _LEAST_SHARE))
@@ -164,25 +173,36 @@ class _Pilot:
         """Learn q(u | θ) from ever larger rounds, and test the inner variables in each."""
         density, rounds = self.density, []
         laplace, proposal = Laplace(density, pivots, modes), Proposal(density, pivots, modes)
-        wanted = _wanted_size(len(pivots), len(density.drawn))
+        used, wanted = laplace, _wanted_size(len(pivots), len(density.drawn))
         # A first round has 1.5 to 3 times that size, and is repeated larger if it falls far short.
         fewest = 2 * _FIRST_ROUND if density.drawn.size else _FIRST_ROUND
         size = max(fewest, power_of_two_up_to(3 * wanted))
+        has_costly_fits = bool(laplace.inner.size) and len(density.varied) >= _COSTLY_FITS
         for index in range(_MOST_ROUNDS):
             size = min(size, _LARGEST_ROUND)
-            last = self._round(laplace, proposal, size, f"pilot {len(pivots)} {index}")
+            last = self._round(used, proposal, size, f"pilot {len(pivots)} {index}")
             rounds.append(last)
             typical = last.fits.take(resample(last.weights, _TESTED_FITS))
-            divergence, nearly_normal = _test_normality(laplace, typical, self.seed + index)
+            fitted = used
+            if isinstance(used, Amortised):
+                fitted, typical = laplace, laplace.fit(typical.w)
+            divergence, nearly_normal = _test_normality(fitted, typical, self.seed + index)
             if not nearly_normal:
                 return _MorePivots(modes[:, :1], modes[:, :0], typical.w)
-            known = np.bincount(resample(np.sqrt(last.tail_weights), _KNOWN_MINIMA)).nonzero()[0]
-            laplace = Laplace(density, pivots, last.fits.w[:, known])
+            if not isinstance(used, Amortised):
+                known = np.bincount(resample(np.sqrt(last.tail_weights), _KNOWN_MINIMA)).nonzero()
+                used = laplace = Laplace(density, pivots, last.fits.w[:, known[0]])
+                if has_costly_fits:
+                    used = cheapest(fitted, laplace, last.fits, last.tail_weights, self.seed)
             proposal.learn(*_training_set(rounds))
             if index > 0 and _is_trained(rounds, wanted):
                 break
             if index > 0 or last.tail_efficiency * size < wanted / 2:
                 size *= 2
+            if has_costly_fits:
+                size = max(
+                    size, min(power_of_two_up_to(2.5 * fits_needed(density)), _MOST_TO_LEARN)
+                )
         if laplace.inner.size:
             # They may have a second mode only for pivots that the first search did not meet.
             fits = Multistart(density, laplace.inner)
@@ -192,7 +212,7 @@ class _Pilot:
             if secondary.moment > self.least_moment:
                 return _MorePivots(main.w, secondary.w, typical.w)
         report = divergence, last.efficiency, self.origin, len(rounds)
-        return Plan(self.nuisance, proposal, laplace, *report)
+        return Plan(self.nuisance, proposal, used, *report)
 
 
 def relearn(plan: Plan, samples: WeightedSamples) -> None:
@@ -211,11 +231,14 @@ def make_plan(density: PosteriorDensity, settings: Settings) -> Plan:
     """Add pivots until the inner variables have one nearly normal mode, or none is left."""
     pilot, pivots = _Pilot(density, settings), np.empty(0, np.intp)
     known = np.hstack([pilot.main.w, pilot.secondary.w])
+    if has_stand_in(density.model):
+        train_near_modes(density, known, settings.seed)
     outcome = pilot.without_pivots()
     while isinstance(outcome, _MorePivots):
         centre, modes, typical = outcome
         if pivots.size:
             known = np.hstack([known, modes[:, :2]])
+        pilot.found_modes = known.shape[1]
         pivots = add_pivots(density, pivots, centre, np.hstack([modes, typical]))
         outcome = pilot.with_pivots(
             pivots, Multistart(density, density.free).recombine(known, pivots)

@@ -12,7 +12,7 @@ import numpy as np
 from bmcfit.arrays import Array, blocks
 from bmcfit.inference.auto.clusters import Clusters, gather, join
 from bmcfit.inference.auto.pilot import Plan
-from bmcfit.inference.density import power_of_two_up_to
+from bmcfit.inference.density import PosteriorDensity, power_of_two_up_to
 from bmcfit.inference.posterior import REPLICATES
 from bmcfit.inference.sobol import Sobol
 
@@ -21,16 +21,25 @@ _NEARLY_NORMAL = 0.003  # the divergence below which one pair in a half is enoug
 _FIRST_SIZE = 4  # otherwise, at least
 _SIZE_PER_VARIANCE = 14.0  # the bias goes as the weights' variance, 1/efficiency − 1, over the size
 _FEW_PIVOTS, _SHARED_PAIRS = 3, 4  # few pivots are soon averaged over, so fits can serve more pairs
+_BLOCK = 16  # pairs, where θ is not drawn
 _TAIL_VARIANCE = 0.08  # what the stretch of the inner variables may add to the weights' variance
+# Limits of memory.
+_MANY_HISTORIES, _MOST_HESSIAN_VALUES = 4096, 8_000_000
 
 
 def first_size(plan: Plan) -> int:
     """The size of a half that should be enough."""
     if not plan.laplace.density.drawn.size:
-        return 1
+        # A cluster is then only a block of draws, whose sums take less room the larger it is.
+        return _BLOCK // _SHARED_PAIRS if len(plan.laplace.pivots) <= _FEW_PIVOTS else _BLOCK
     if plan.proposal is None:
         return 1 if plan.divergence < _NEARLY_NORMAL else _FIRST_SIZE
     return power_of_two_up_to(max(_SIZE_PER_VARIANCE * (1 / plan.efficiency - 1), _FIRST_SIZE))
+
+
+def _histories_at_once(density: PosteriorDensity) -> int:
+    """So many that the modes are followed for a whole batch of θ, if memory allows."""
+    return max(8 * density.batch, min(_MANY_HISTORIES, _MOST_HESSIAN_VALUES // density.size**2))
 
 
 class Production:
@@ -42,7 +51,7 @@ class Production:
         self.halves = 2 if m else 1
         self.fits, self.pairs = (size, 1) if k else (1, size)
         if not m and k <= _FEW_PIVOTS:
-            self.pairs = _SHARED_PAIRS
+            self.pairs *= _SHARED_PAIRS
         # In the smallest clusters, the bias from uneven weights would outweigh what the tails gain.
         self.stretch = 0.0 if m and size == 1 else laplace.stretch_for(_TAIL_VARIANCE)
         streams, per_fit = REPLICATES * self.halves, 2 * self.pairs if laplace.inner.size else 1
@@ -66,7 +75,7 @@ class Production:
         else:
             uniform = self._pivots.uniform(count * self.fits, start * self.fits)
             w, log_proposal, _ = proposal.draw(given, cluster, uniform.reshape(-1, total))
-            fits = laplace.fit(w, self.fits if self.density.drawn.size else self.density.batch)
+            fits = laplace.centres(w, self.fits if self.density.drawn.size else self.density.batch)
         if not laplace.inner.size:
             return self.density.prior.values(fits.w)[:, None], (-fits.cost - log_proposal)[None]
         pairs = self.fits * self.pairs
@@ -92,5 +101,9 @@ class Production:
 
     def draw(self, start: int, stop: int, kept: int) -> Clusters:
         """Clusters `start` to `stop` of every replicate, keeping at most `kept` draws of a half."""
-        parts = blocks(stop - start, max(8 * self.density.batch // self.histories, 1))
-        return join([self._clusters(start + p.start, p.stop - p.start, kept) for p in parts])
+        parts = blocks(stop - start, max(_histories_at_once(self.density) // self.histories, 1))
+
+        def stretch(part: slice) -> Clusters:
+            return self._clusters(start + part.start, part.stop - part.start, kept)
+
+        return join(self.density.run.map(stretch, parts))

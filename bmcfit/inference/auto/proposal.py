@@ -6,6 +6,8 @@
 all that there is before the first pilot round. *followed* is the modes as found anew for each θ.
 """
 
+from itertools import compress
+
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
@@ -25,6 +27,7 @@ _DEFENSIVE_SHARE = 0.08  # ε
 _PRIOR_SHARE = 0.25  # of the broad part
 _MODE_WIDENING = 1.15  # of the followed modes
 _MODE_FLOOR = 0.05  # a share that they divide equally, whatever their masses
+_IDLE_SHARE = 1e-3  # below which a mode that is made up of others is left to the broad part
 NUISANCE_FEATURES = 8  # the combinations of θ that the learned density may depend on
 # Limits of time.
 _FOLLOWED_MODES = 16
@@ -59,13 +62,16 @@ class Proposal:
         self._broad_shares = np.append(shares * (1 - _PRIOR_SHARE) / shares.sum(), _PRIOR_SHARE)
         self._components, self._shares = self._broad, self._broad_shares
         self._followed: list[Laplace] = []
+        self._highest: Array = np.empty(0)
+        """ln of the largest share that each of those has had at any θ."""
         self.followed_share = 0.0
 
     def learn(self, w: Array, weights: Array) -> None:
         """Fit the learned part to weighted latent points (d, B), but for the negligible ones."""
         kept = weights > _NEGLIGIBLE_WEIGHT * weights.mean()
         w, weights = w[:, kept], weights[kept] / weights[kept].sum()
-        learned = self._untrained.fitted(w[self._density.drawn], w[self._pivots], weights)
+        density = self._density
+        learned = self._untrained.fitted(w[density.drawn], w[self._pivots], weights, density.run)
         self._components = [learned, learned.blurred(), *self._broad]
         defensive = _DEFENSIVE_SHARE * np.append(1, self._broad_shares)
         self._shares = np.append(1 - defensive.sum(), defensive)
@@ -76,6 +82,13 @@ class Proposal:
         if not self._followed:
             modes, no_pivots = self._modes[:, :_FOLLOWED_MODES].T, self._pivots[:0]
             self._followed = [Laplace(self._density, no_pivots, w[:, None]) for w in modes]
+            self._highest = np.full(len(modes), LOG_ZERO)
+
+    def drop_idle_modes(self, kept: int) -> None:
+        """Stop following those, after the first `kept`, that no θ so far has given any weight."""
+        is_kept = (self._highest > np.log(_IDLE_SHARE)) | (np.arange(len(self._highest)) < kept)
+        self._followed = list(compress(self._followed, is_kept))
+        self._highest = self._highest[is_kept]
 
     def _modes_at(self, w: Array) -> ModeMixture:
         """Each mode fitted at the θ of each column of (d, G), with its share by Laplace's mass."""
@@ -87,6 +100,7 @@ class Proposal:
             roots.append(np.linalg.cholesky(np.linalg.inv(fits.hessian)[:, rows[:, None], rows]))
         log_shares = np.array(log_masses) - log_sum_exp(np.array(log_masses))
         shares = np.exp(np.maximum(log_shares, LOG_NEGLIGIBLE)) + _MODE_FLOOR / len(roots)
+        self._highest = np.maximum(self._highest, log_shares.max(1))
         return ModeMixture(
             shares / shares.sum(0), np.array(centres), _MODE_WIDENING * np.array(roots)
         )

@@ -17,11 +17,13 @@ from bmcfit.inference.auto.clusters import Clusters, join, merge
 from bmcfit.inference.auto.evidence import log_evidence
 from bmcfit.inference.auto.pilot import Plan, make_plan, relearn
 from bmcfit.inference.auto.production import Production, first_size
+from bmcfit.inference.auto.stand_in import Bias, measure_bias, trained_on
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.moments import effective_size, moments_of, split_covariance
 from bmcfit.inference.posterior import REPLICATES, PosteriorEstimate
 from bmcfit.inference.problem import Problem, Run
 from bmcfit.inference.settings import MAX_SAMPLE_VALUES, Settings
+from bmcfit.inference.stand_in import TRAINING_RUNS, has_stand_in
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 _FIRST_CLUSTERS, _FIRST_HISTORIES = 32, 4096  # at least, so that small runs need no doubling
@@ -29,7 +31,11 @@ _MAX_IMBALANCE = 0.05  # the mean δ² up to which the jackknife is trusted
 _UNCORRECTED = 0.25  # a generous share of the jackknife's correction for it to leave behind
 _BIAS_SHARE = 0.5  # of the error, from which the clusters are enlarged
 _FAR_OFF = 1.5  # times the precision: above √2, one more doubling will not reach it
+_TRIAL_HISTORIES = 1024  # on which a stand-in is first tested
+_CHECKING_RUNS = (512, 4096)  # exact ones: the fewer are tried first
+_PROMISING = (0.4, 2.0)  # the bias in that test, over what is allowed, for each of the two
 # Conventions.
+_STAND_IN_SHARE = 0.4  # of the precision: with the noise at its margin, the two just reach it
 _SHAPE_ERRORS = np.array([[5.0], [10.0]])  # of skewness and kurtosis, in units of the precision
 _MAX_IMPOSSIBLE = 1e-4
 _FEWEST_CLUSTERS = 16  # in a replicate under solver.samples, for its scatter to show the error
@@ -68,7 +74,8 @@ class _Sample:
         self.production = Production(plan, self.size, self.seed, "")
         wanted = math.ceil((settings.samples or _FIRST_HISTORIES) / self.production.histories)
         fewest = _FEWEST_CLUSTERS if plan.laplace.density.drawn.size else 1
-        self.count = max(wanted, fewest if settings.samples else _FIRST_CLUSTERS)
+        first = _FIRST_CLUSTERS if plan.laplace.density.drawn.size else _FIRST_CLUSTERS // self.size
+        self.count = max(wanted, fewest if settings.samples else first)
         self.clusters = self.production.draw(0, self.count, self.room(self.count))
 
     @property
@@ -132,13 +139,42 @@ def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Erro
     return clusters, errors, sample.histories
 
 
+def _converge_on_stand_in(
+    plan: Plan, settings: Settings, run: Run
+) -> tuple[Clusters, _Errors, int, Bias | None]:
+    """Also the stand-in's bias, or None if the model itself had to serve."""
+    density, allowed = plan.laplace.density, _STAND_IN_SHARE * settings.precision
+    if has_stand_in(density.problem.model):
+        trial = Production(plan, first_size(plan), settings.seed, "stand-in")
+        drawn, count = 0, math.ceil(_TRIAL_HISTORIES / trial.histories)
+        test = trial.draw(0, count, _MOST_KEPT).samples()
+        for level, runs in enumerate(TRAINING_RUNS):
+            drawn, start = drawn + count * math.ceil(runs / _TRIAL_HISTORIES), drawn
+            training = trial.draw(count + start, count + drawn, _MOST_KEPT).samples()
+            density.model = trained_on(density, training, runs)
+            density.rough_model = density.rough_model if level else density.model
+            # A coarse one that is doubtful from the start is not worth a whole run.
+            first = measure_bias(density, test, allowed, _CHECKING_RUNS[:1])
+            if first.worst > _PROMISING[level] * allowed:
+                continue
+            clusters, errors, histories = _converge(plan, settings, run)
+            bias = measure_bias(density, clusters.samples(), allowed, _CHECKING_RUNS)
+            if bias.worst <= allowed:
+                return clusters, errors, histories, bias
+        density.model = density.problem.model
+    return *_converge(plan, settings, run), None
+
+
 def solve_auto(problem: Problem, settings: Settings, run: Run) -> PosteriorEstimate:
     """The exact posterior, for any of the three treatments of θ."""
     plan = make_plan(PosteriorDensity(problem, problem.prior, settings.nuisance, run), settings)
-    clusters, errors, histories = _converge(plan, settings, run)
+    clusters, errors, histories, of_stand_in = _converge_on_stand_in(plan, settings, run)
     samples, n = clusters.samples(), problem.n
     moments = moments_of(samples)
     moments.mean_error[:n], moments.std_error[:n] = errors.total
+    if of_stand_in:
+        both = np.hypot([moments.mean_error, moments.std_error], of_stand_in.errors)
+        moments.mean_error[:], moments.std_error[:] = both
 
     statistical = systematic = None
     if settings.nuisance == "marginalize":
@@ -171,6 +207,9 @@ def solve_auto(problem: Problem, settings: Settings, run: Run) -> PosteriorEstim
         "bias": errors.bias,
     }
     if settings.nuisance != "fix" or n == len(problem.names):
-        evidence = log_evidence(plan, clusters, histories, settings.seed)
-        diagnostics["log_evidence"], diagnostics["log_evidence_error"] = evidence
+        diagnostics["log_evidence"], error = log_evidence(plan, clusters, histories, settings.seed)
+        of_model = of_stand_in.log_likelihood if of_stand_in else 0.0
+        diagnostics["log_evidence_error"] = math.hypot(error, of_model)
+    if of_stand_in:
+        diagnostics["stand_in_error"] = of_stand_in.worst
     return PosteriorEstimate(moments, statistical, systematic, samples, diagnostics, faults)

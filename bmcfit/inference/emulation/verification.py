@@ -1,8 +1,7 @@
 """How far an emulator's posterior is from the model's, measured on fresh real runs.
 
-With δ = ln L(model) − ln L(emulator), the mean of any g changes by Cov(g, δ) to first order. Under
-eq. 20 each θ keeps its weight, so there the covariance is taken at fixed θ. A prediction changes
-also by the emulator's own error in it.
+The moments change with the likelihood as in `perturbation`. A prediction changes also by the
+emulator's own error in it.
 """
 
 from collections.abc import Callable
@@ -12,7 +11,8 @@ import numpy as np
 
 from bmcfit.arrays import Array, blocks
 from bmcfit.inference.emulation.campaign import Campaign
-from bmcfit.inference.moments import resample, tail_oversampling, thin
+from bmcfit.inference.moments import thin
+from bmcfit.inference.perturbation import TailSample, influences
 from bmcfit.inference.posterior import WeightedSamples
 from bmcfit.inference.settings import Settings
 
@@ -28,19 +28,6 @@ class Verification(NamedTuple):
     worst: float  # the largest of them, in standard deviations
     inputs: Array  # of the runs, on which a failed emulator can be trained
     outputs: Array
-
-
-def _estimate(terms: Array, weights: Array) -> Array:
-    """A weighted mean along the last axis and its standard error, added in quadrature."""
-    mean = terms @ weights
-    return np.asarray(np.sqrt(mean**2 + (terms - mean[..., None]) ** 2 @ weights**2))
-
-
-def _given_nuisance(z: Array, weights: Array, theta: slice) -> Array:
-    """E[z | θ] (k, N) by linear regression, for standardised z whose rows `theta` are θ."""
-    root = np.sqrt(weights)
-    slopes = np.linalg.lstsq((z[theta] * root).T, (z * root).T)[0]
-    return np.asarray(slopes.T @ z[theta])
 
 
 def verify(
@@ -59,27 +46,21 @@ def verify(
     # What is held fixed has a spread of rounding errors.
     unit = np.where(std > 1e-13 * np.abs(mean), std, np.inf)[:, None]
     z = (quantities - mean[:, None]) / unit
-    cut = settings.nuisance == "marginalize"
-    centre = _given_nuisance(z, weights, slice(problem.n, d)) if cut else np.zeros_like(z)
-    within = z - centre
-    square = z**2 - centre**2 - (within**2 @ weights)[:, None]
+    held = slice(problem.n, d) if settings.nuisance == "marginalize" else None
+    influence = influences(z, weights, held)
 
-    oversampling = tail_oversampling(values[problem.model_rows], weights)
-    chosen = resample(weights * oversampling, count)
-    share = 1 / oversampling[chosen] / (1 / oversampling[chosen]).sum()
+    chosen, share = subsample = TailSample.of(values[problem.model_rows], weights, count)
     values = values[:, chosen]
     inputs = values[problem.model_rows]
     real, emulated = campaign.run(inputs), emulator(inputs)
     delta = campaign.log_likelihood(values, real) - campaign.log_likelihood(values, emulated)
-    delta = np.clip(delta, -1e3, 1e3)
-    gain = np.expm1(np.minimum(delta - delta @ share, 20))
+    gain = subsample.gain(delta)
 
     moved = np.zeros((len(z), count))
     moved[d:] = (predict(real, values) - quantities[d:, chosen]) / unit[d:]
-    shifts = within[:, chosen] * gain + moved
-    widenings = (square[:, chosen] * gain + moved**2) / 2 + z[:, chosen] * moved
-    errors = _estimate(np.stack([shifts, widenings]), share)
+    direct = np.stack([moved, moved**2 / 2 + z[:, chosen] * moved])
+    errors = subsample.bound(influence[..., chosen] * gain + direct)
     if settings.method == "mc_margi":
         # Its fits feel the slope of δ at one point, so errors that cancel in a mean still count.
-        errors = np.maximum(errors, np.sqrt(gain**2 @ share * (within**2 @ weights)))
+        errors = np.maximum(errors, np.sqrt(gain**2 @ share * (influence[0] ** 2 @ weights)))
     return Verification(errors * std, float(errors.max()), inputs, real)

@@ -199,8 +199,10 @@ def minimise(
     few but slow, and would otherwise keep small batches going.
     """
     size = density.batch_for(density.span(rows))
-    batches = (start[:, part] for part in blocks(start.shape[1], size))
-    parts = [_Batch(density, batch, rows).run(tolerance, limit, together) for batch in batches]
+    batches = [start[:, part] for part in blocks(start.shape[1], size)]
+    parts = density.run.map(
+        lambda batch: _Batch(density, batch, rows).run(tolerance, limit, together), batches
+    )
     if len(parts) == 1:
         return parts[0]
     w, cost, hessian, converged, iterations = zip(*parts, strict=True)

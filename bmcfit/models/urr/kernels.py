@@ -1,11 +1,11 @@
 """A model stage put together from kernels, each run on as much of the batch as the cache holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray, blocks
+from bmcfit.arrays import Array, BoolArray, IntArray, blocks
 
 
 class Kernel(Protocol):
@@ -22,28 +22,63 @@ class Part(NamedTuple):
     kernel: Kernel
     rows: IntArray
     """The distinct outputs to which the kernel's own are added."""
+    by_state: Callable[[Array], Array] | None = None
+    """If it is worth a stand-in: what each compound state adds to its outputs, (states, K, B)."""
+    inputs: IntArray = np.empty(0, np.intp)
+    """Which of the stage's values the kernel takes."""
 
 
-class KernelSum(NamedTuple):
+class KernelSum:
     """A Stage whose K = `size` outputs are the sums of its parts'."""
 
-    parts: Sequence[Part]
-    size: int
+    def __init__(self, parts: Sequence[Part], size: int) -> None:
+        self.parts, self.size = parts, size
+        self._places = [(_as_slice(part.inputs), _as_slice(part.rows)) for part in parts]
 
     def __call__(self, values: Array) -> Array:
         count = values.shape[1]
         outputs = np.zeros((self.size, count))
-        for kernel, rows in self.parts:
+        for (kernel, *_), (inputs, rows) in zip(self.parts, self._places, strict=True):
             for sets in blocks(count, kernel.batch):
-                outputs[rows, sets] += kernel.evaluate(values[:, sets])
+                outputs[rows, sets] += kernel.evaluate(values[inputs, sets])
         return outputs
 
     def linearise(self, values: Array) -> tuple[Array, Array]:
         free, count = values.shape
         outputs, jacobian = np.zeros((self.size, count)), np.zeros((free, self.size, count))
-        for kernel, rows in self.parts:
-            for sets in blocks(count, kernel.batch):
-                derivatives = np.zeros((free, *outputs[rows, sets].shape))
-                outputs[rows, sets] += kernel.evaluate(values[:, sets], derivatives)
-                jacobian[:, rows, sets] += derivatives
+        for part, (inputs, rows) in zip(self.parts, self._places, strict=True):
+            is_view = isinstance(inputs, slice) and isinstance(rows, slice)
+            for sets in blocks(count, part.kernel.batch):
+                shape = len(part.inputs), len(part.rows), sets.stop - sets.start
+                own = jacobian[inputs, rows, sets] if is_view else np.zeros(shape)
+                outputs[rows, sets] += part.kernel.evaluate(values[inputs, sets], own)
+                if not is_view:
+                    jacobian[part.inputs[:, None], part.rows, sets] += own
         return outputs, jacobian
+
+    @property
+    def has_stand_in(self) -> bool:
+        return any(part.by_state and len(part.inputs) for part in self.parts)
+
+    def stand_in(self, values: Array, is_positive: BoolArray) -> "KernelSum":
+        """A cheaper stage that is close to this one near `values` (p, N)."""
+        from bmcfit.models.urr.ridge import Ridge
+
+        parts = []
+        for part in self.parts:
+            own, kernel = values[part.inputs], part.kernel
+            if part.by_state and len(own):
+                batches = (own[:, sets] for sets in blocks(own.shape[1], kernel.batch))
+                by_state = np.concatenate([*map(part.by_state, batches)], axis=2)
+                usable = np.isfinite(by_state).all(axis=(0, 1))
+                if usable.mean() > 0.5:
+                    kernel = Ridge(own[:, usable], by_state[..., usable], is_positive[part.inputs])
+            parts.append(part._replace(kernel=kernel, by_state=None))
+        return KernelSum(parts, self.size)
+
+
+def _as_slice(indices: IntArray) -> IntArray | slice:
+    """Consecutive ones as a slice, which numpy takes without a copy."""
+    if len(indices) and (np.diff(indices) == 1).all():
+        return slice(int(indices[0]), int(indices[-1]) + 1)
+    return indices

@@ -186,7 +186,11 @@ class UrrModel(Model):
         parts: list[Part] = []
         for nucleus, names in self._by_nucleus(energies):
             own = {name: rows[Reaction(nucleus.name, name)] for name in names}
-            parts += _parts(bind(nucleus, names, fixed, free), own, flat)
+            # Each nuclide's kernels see only its own quantities, so that others cost them nothing.
+            mine = {name: mean for name, mean in free.items() if nucleus.takes(name)}
+            inputs = np.flatnonzero([name in mine for name in free])
+            found = _parts(bind(nucleus, names, fixed, mine), own, flat)
+            parts += (part._replace(inputs=inputs) for part in found)
         return KernelSum(parts, len(flat))
 
     def scatter(self, reactions: Collection[Reaction], values: Mapping[str, float]) -> Scatter:

@@ -107,6 +107,10 @@ class Nucleus(NamedTuple):
         """The quantity's value, or the name under which a deck declares it."""
         return self.given.get(quantity, self.prefix + quantity)
 
+    def takes(self, name: str) -> bool:
+        """Whether a declared name may stand for one of its quantities."""
+        return name.startswith(self.prefix) or name in self.given.values()
+
     def has(self, quantity: str, declared: Collection[str]) -> bool:
         return quantity in self.given or self.prefix + quantity in declared
 

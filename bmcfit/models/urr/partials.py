@@ -34,7 +34,8 @@ def partial_parts(inputs: Inputs, rows: Mapping[str, IntArray], energies: Array)
         names, points = reactions[chosen].tolist(), energies[outputs[chosen]]
         layout = scheme.lay_out(names, points)
         if len(layout.cell):
-            yield Part(Partials(inputs, scheme, layout, names, points), outputs[chosen])
+            kernel = Partials(inputs, scheme, layout, names, points)
+            yield Part(kernel, outputs[chosen], kernel.by_state)
 
 
 class RowSum:
@@ -87,7 +88,7 @@ class Partials:
         self._fissions = np.flatnonzero(is_fission)
         self._fission_rows = fission_row[is_fission]
         self._capture_rows = layout.state * size + layout.output
-        self._capture_size = len(scheme.states) * size
+        self._by_state_shape = len(scheme.states), size
 
         sign = np.array([-1 if reaction == "elastic" else 1 for reaction in reactions])
         spin = np.array([statistical_weight(nucleus, state) for state in scheme.states])
@@ -96,8 +97,15 @@ class Partials:
         self._channel_weight = self._weight[layout.cell]
         self._to_outputs = RowSum(layout.output, size)
 
-    @np.errstate(all="ignore")
     def evaluate(self, values: Array, jacobian: Array | None = None) -> Array:
+        return self._to_outputs(self._cells(values, jacobian))
+
+    def by_state(self, values: Array) -> Array:
+        """(states, K, B) what each compound state adds to each cross section."""
+        return _spread(self._cells(values), self._capture_rows, self._by_state_shape)
+
+    @np.errstate(all="ignore")
+    def _cells(self, values: Array, jacobian: Array | None = None) -> Array:
         layout, state = self._layout, self._waves(values)
         capture, transmission = self._transmissions(values, state)
         total = capture + layout.per_cell(layout.multiplicity * transmission)
@@ -120,7 +128,7 @@ class Partials:
             by_transmission += 1.212 * power * damping * by_dof
             by_transmission += layout.multiplicity * by_total.take(layout.cell, axis=0)
             self._chain(jacobian, values, state, by_capture + by_total, by_transmission)
-        return self._to_outputs(self._weight * integral.value)
+        return np.asarray(self._weight * integral.value)
 
     def _transmissions(self, values: Array, state: WaveState) -> tuple[Array, Array]:
         """T_γ of each cell (C, B), and T of each channel (N, B)."""
@@ -135,8 +143,8 @@ class Partials:
         self, jacobian: Array, values: Array, state: WaveState, by_capture: Array, by_channel: Array
     ) -> None:
         """Pass each cell's derivatives by its transmission coefficients on to the parameters."""
-        count, shape = values.shape[1], (self._capture_size // self._size, self._size)
-        by_state = _spread(by_capture * self._weight, self._capture_rows, shape)
+        count = values.shape[1]
+        by_state = _spread(by_capture * self._weight, self._capture_rows, self._by_state_shape)
         self._capture.accumulate(jacobian, values, by_state)
         by_table = self._to_table(by_channel * self._channel_weight)
         if self._fission:

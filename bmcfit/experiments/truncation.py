@@ -75,7 +75,9 @@ def _changes(
             first, last = np.flatnonzero(beyond)[[0, -1]]
             has_room = first and kept[first - 1]
             holds = (
-                f"keep below {energies[first - 1] / 1e3:.4g} keV" if has_room else "leave it out"
+                f"keep below {float(format(energies[first - 1] / 1e3, '.3g')):g} keV"
+                if has_room
+                else "leave it out"
             )
             # Lines to paste end a message.
             ends = any("\n" in remedy for remedy in longer.remedies)

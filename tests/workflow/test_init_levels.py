@@ -64,7 +64,7 @@ def test_ripls_levels_are_taken_and_its_guesses_marked(tmp_path):
 def test_the_table_serves_where_ripl_ends_sooner(tmp_path):
     model, text, _ = silver(write_ripl(tmp_path), "400keV")
     assert model["levels"][0] == ["88.0337 keV", "7/2+"]
-    assert "RIPL has too few" in text
+    assert "not from RIPL" in text
 
 
 def test_files_of_other_parts_of_ripl_are_passed_over(tmp_path):

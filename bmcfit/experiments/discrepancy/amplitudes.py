@@ -13,6 +13,7 @@ from bmcfit.inference.moments import normal_moments, usable
 from bmcfit.inference.posterior import REPLICATES, PosteriorEstimate, WeightedSamples
 from bmcfit.inference.problem import Problem
 from bmcfit.inference.sobol import Sobol
+from bmcfit.inference.stand_in import for_predictions
 
 # Limits of time and memory: each sample costs a run of the model.
 _SAMPLES, _BATCH = 16_384, 512
@@ -32,12 +33,19 @@ def with_amplitudes(
         rest = given.covariance
     else:
         values, weights = usable(posterior.samples, _SAMPLES)
+        rows = problem.model_rows
+        inputs = posterior.samples._replace(values=posterior.samples.values[rows])
+        problem = problem._replace(
+            model=for_predictions(problem.model, inputs, problem.prior.low[rows] >= 0)
+        )
         means = np.hstack(
             [_mean(problem, given, values[:, p]) for p in blocks(len(weights), _BATCH)]
         )
         centre, slopes, rest = _regression(values - mean[:, None], means, weights, covariance)
         rest += given.covariance
         normals = Sobol(len(means), REPLICATES, seed, "defect").normal(len(weights) // REPLICATES)
+        # The samples are Sobol points too, and in their own order would correlate with these.
+        normals = np.random.default_rng(seed).permuted(normals, axis=2)
         draws = means + square_root(given.covariance) @ normals.reshape(len(means), -1)
         samples = WeightedSamples(np.vstack([values, draws]), weights)
     both = np.vstack([np.eye(len(mean)), slopes])

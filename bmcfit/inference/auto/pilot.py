@@ -22,7 +22,7 @@ from bmcfit.inference.moments import effective_size, resample, tail_oversampling
 from bmcfit.inference.posterior import WeightedSamples
 from bmcfit.inference.settings import Settings
 from bmcfit.inference.sobol import Sobol
-from bmcfit.inference.special import softmax
+from bmcfit.inference.special import TINY, softmax
 from bmcfit.inference.stand_in import has_stand_in
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
@@ -40,6 +40,8 @@ _POOR_EFFICIENCY = 0.3  # below this the modes are followed
 _FIRST_FOLLOWED_SHARE, _LEAST_SHARE = 0.7, 0.1  # β starts at the first, and stays within 0.1 to 0.9
 _LAST_FOLLOWED_SHARE = 0.5  # at most, once q has been learned again
 _STALLED_GAIN, _STALLED_SIZE = 1.15, 16.0  # see `_is_trained`
+_MANY_PIVOTS, _LEAST_EFFICIENCY = 12, 0.2  # past so many, weights are tempered up to this
+_SCOUTING_ROUND, _CLEAR_FAILURE = 256, 3.0  # draws; and the divergence that they can be trusted for
 _COSTLY_FITS = 16  # variables, from which a regression may pay for itself
 # Limits of time.
 _MOST_ROUNDS, _LARGEST_ROUND, _TRAINING_DRAWS, _MOST_TO_LEARN = 12, 32_768, 8192, 4096
@@ -111,10 +113,20 @@ def _is_trained(rounds: list[_Round], wanted: float) -> bool:
     return bool(efficiency > good or stalled)
 
 
+def _tempered(weights: Array, size: float) -> Array:
+    """The highest power of the weights, up to 1, that leaves them this effective sample size."""
+    power, logs = 1.0, np.log(weights + TINY)
+    while effective_size(softmax(power * logs)) < size and power > 0.05:
+        power *= 0.9
+    return softmax(power * logs)
+
+
 def _training_set(rounds: list[_Round]) -> WeightedSamples:
     """The draws of all rounds, each round counting by its effective sample size."""
     w = np.hstack([each.fits.w for each in rounds])
-    weights = np.hstack([each.tail_weights * effective_size(each.tail_weights) for each in rounds])
+    weights = np.hstack(
+        [each.tail_weights * each.tail_efficiency * len(each.weights) for each in rounds]
+    )
     return thin(WeightedSamples(w, weights / weights.sum()), _TRAINING_DRAWS)
 
 
@@ -167,7 +179,19 @@ class _Pilot:
             proposal.follow_modes(min(max(explained, _LEAST_SHARE), 1 - _LEAST_SHARE))
         elif self.density.drawn.size and (self.multimodal or efficiency < _POOR_EFFICIENCY):
             proposal.follow_modes(_FIRST_FOLLOWED_SHARE)
-        return _Round(fits, weights, efficiency, tail_weights, effective_size(tail_within) / size)
+        tail_efficiency = effective_size(tail_within) / size
+        if len(laplace.pivots) > _MANY_PIVOTS:
+            tail_weights = _tempered(tail_weights, _LEAST_EFFICIENCY * size)
+        return _Round(fits, weights, efficiency, tail_weights, tail_efficiency)
+
+    def _scout(self, laplace: Laplace, proposal: Proposal, modes: Array) -> _MorePivots | None:
+        """Where many more pivots are needed, a few fits show it as well as a whole round."""
+        few = self._round(laplace, proposal, _SCOUTING_ROUND, f"scouts {len(laplace.pivots)}")
+        typical = few.fits.take(resample(few.weights, _TESTED_FITS))
+        divergence, nearly_normal = _test_normality(laplace, typical, self.seed)
+        if nearly_normal or divergence < _CLEAR_FAILURE:
+            return None
+        return _MorePivots(modes[:, :1], modes[:, :0], typical.w)
 
     def with_pivots(self, pivots: IntArray, modes: Array) -> Plan | _MorePivots:
         """Learn q(u | θ) from ever larger rounds, and test the inner variables in each."""
@@ -178,6 +202,8 @@ class _Pilot:
         fewest = 2 * _FIRST_ROUND if density.drawn.size else _FIRST_ROUND
         size = max(fewest, power_of_two_up_to(3 * wanted))
         has_costly_fits = bool(laplace.inner.size) and len(density.varied) >= _COSTLY_FITS
+        if size > 4 * _SCOUTING_ROUND and (more := self._scout(laplace, proposal, modes)):
+            return more
         for index in range(_MOST_ROUNDS):
             size = min(size, _LARGEST_ROUND)
             last = self._round(used, proposal, size, f"pilot {len(pivots)} {index}")
@@ -197,7 +223,9 @@ class _Pilot:
             proposal.learn(*_training_set(rounds))
             if index > 0 and _is_trained(rounds, wanted):
                 break
-            if index > 0 or last.tail_efficiency * size < wanted / 2:
+            # While the weights are tempered much, more steps help, and larger ones do not.
+            is_far = len(pivots) > _MANY_PIVOTS and last.tail_efficiency < _LEAST_EFFICIENCY / 2
+            if not is_far and (index > 0 or last.tail_efficiency * size < wanted / 2):
                 size *= 2
             if has_costly_fits:
                 size = max(

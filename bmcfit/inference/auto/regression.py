@@ -25,7 +25,8 @@ _TEMPERING = 0.3  # the power of the weights with which fits count, so that the 
 _FITS_PER_FEATURE, _TESTED_FITS = 4, 192
 _MARGIN = 0.5  # of the range of the known minima, beyond which none is predicted
 _RIDGE = 1e-10  # for standardised features, of which many outputs are nearly the same
-_MOST_DIVERGENCE = 0.2  # with no fits. Above it, rare large weights cost more than the fits save.
+# Their sum is allowed with no fits. Above it, rare large weights cost more than the fits save.
+_DIVERGENCE, _DIVERGENCE_PER_VARIABLE = 0.1, 0.015
 
 
 def fits_needed(density: PosteriorDensity) -> int:
@@ -110,7 +111,8 @@ def cheapest(laplace: Laplace, other: Laplace, fits: Minima, weights: Array, see
     started.guess = _Regression(laplace, fits.w[:, learned], weights / weights.sum())
     amortised = Amortised(started, hessian)
     centres = amortised.centres(exact.w)._replace(cost=exact.cost)
-    if amortised.divergence(centres, seed) <= _MOST_DIVERGENCE:
+    allowed = _DIVERGENCE + _DIVERGENCE_PER_VARIABLE * len(laplace.inner)
+    if amortised.divergence(centres, seed) <= allowed:
         return amortised
 
     def distance(each: Laplace) -> float:

@@ -170,15 +170,15 @@ class Outputs(Expression):
     """Some of the model's outputs."""
 
     def __init__(self, index: slice | IntArray) -> None:
-        self._index = index
+        self.index = index
 
     def value(self, outputs: Array, values: Array) -> Array:
-        return outputs[self._index]
+        return outputs[self.index]
 
     def linearise(
         self, outputs: Array, jacobian: Array, values: Array
     ) -> tuple[Array, Derivatives]:
-        return outputs[self._index], [(None, jacobian[:, self._index])]
+        return outputs[self.index], [(None, jacobian[:, self.index])]
 
 
 class Sum(Expression):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, blocks
+from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.experiments.energy.grids import BLOCK
 from bmcfit.experiments.expression import (
     Combination,
@@ -20,8 +20,10 @@ from bmcfit.experiments.expression import (
     Linear,
     Matrix,
     Monomial,
+    Outputs,
     Rows,
     Variable,
+    index_of,
     total,
 )
 
@@ -52,9 +54,7 @@ def compress(
     if monomials is None:
         return None
     widths = [term.linear.operator.width if term.linear else 1 for term in monomials]
-    if sum(widths) > min(max(ALWAYS, len(measured)), MAX_FEATURES):
-        return None
-    if sum(widths) > ALWAYS and max(widths) > len(measured) / 2:
+    if not _is_cheaper(monomials, widths, len(measured)):
         return None
 
     def rows(points: slice) -> Array:
@@ -67,6 +67,14 @@ def compress(
     *parts, data = np.split(matrix, np.cumsum(widths), axis=1)
     residuals = _rebuild(monomials, parts, data)
     return Compressed(residuals, len(matrix), lambda points: rows(points) @ inverse)
+
+
+def _is_cheaper(monomials: list[Monomial], widths: list[int], points: int) -> bool:
+    features, factors = sum(widths), [each.rows for each in monomials if each.linear]
+    # A small mixture's nuclides then share one matrix, even if the residuals are no fewer.
+    is_mixture = len(factors) > 1 and len(set(factors)) == 1 and points <= 2 * ALWAYS
+    is_shorter = features <= points and max(widths) <= points / 2
+    return features <= ALWAYS or (features <= MAX_FEATURES and (is_shorter or is_mixture))
 
 
 def _columns(monomials: list[Monomial], points: slice) -> list[Array]:
@@ -98,8 +106,11 @@ def _rebuild(monomials: list[Monomial], parts: list[Array], constant: Array) -> 
     """The monomials' sum with new matrices, arranged for few operations."""
     offsets: dict[int, Array] = {}
     groups: dict[Rows, list[Expression]] = {}
+    of_outputs: dict[Rows, list[tuple[Array, IntArray]]] = {}
     for (_, rows, linear), part in zip(monomials, parts, strict=True):
-        if linear:
+        if linear and isinstance(linear.features, Outputs):
+            of_outputs.setdefault(rows, []).append((part, np.r_[linear.features.index]))
+        elif linear:
             groups.setdefault(rows, []).append(Linear(Matrix(part), linear.features))
         elif len(rows) > 1:
             groups.setdefault(rows, []).append(Constant(part))
@@ -107,6 +118,10 @@ def _rebuild(monomials: list[Monomial], parts: list[Array], constant: Array) -> 
             offsets[rows[0]] = offsets.get(rows[0], 0) + part
         else:
             constant = constant + part
+    for rows, pairs in of_outputs.items():
+        matrices, places = map(np.hstack, zip(*pairs, strict=True))
+        outputs = Outputs(index_of(places.tolist()))
+        groups.setdefault(rows, []).append(Linear(Matrix(matrices), outputs))
     terms = [reduce(mul, map(Variable, rows), total(group)) for rows, group in groups.items()]
     if offsets:
         terms.append(Combination(list(offsets), np.hstack(list(offsets.values()))))

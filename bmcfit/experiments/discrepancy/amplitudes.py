@@ -9,14 +9,15 @@ import numpy as np
 from bmcfit.arrays import Array, blocks, standard_deviations
 from bmcfit.experiments.discrepancy.coupling import DefectGivenResiduals
 from bmcfit.inference.draws import square_root
-from bmcfit.inference.moments import normal_moments, usable
-from bmcfit.inference.posterior import REPLICATES, PosteriorEstimate, WeightedSamples
+from bmcfit.inference.moments import effective_size, normal_moments, usable
+from bmcfit.inference.posterior import PosteriorEstimate, WeightedSamples
 from bmcfit.inference.problem import Problem
-from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.stand_in import for_predictions
 
 # Limits of time and memory: each sample costs a run of the model.
 _SAMPLES, _BATCH = 16_384, 512
+# A guard: with fewer draws for each quantity, matching their moments would distort them.
+_DRAWS_PER_MOMENT = 8
 
 
 def with_amplitudes(
@@ -43,10 +44,8 @@ def with_amplitudes(
         )
         centre, slopes, rest = _regression(values - mean[:, None], means, weights, covariance)
         rest += given.covariance
-        normals = Sobol(len(means), REPLICATES, seed, "defect").normal(len(weights) // REPLICATES)
-        # The samples are Sobol points too, and in their own order would correlate with these.
-        normals = np.random.default_rng(seed).permuted(normals, axis=2)
-        draws = means + square_root(given.covariance) @ normals.reshape(len(means), -1)
+        normals = _independent_normals(len(means), values, weights, seed)
+        draws = means + square_root(given.covariance) @ normals
         samples = WeightedSamples(np.vstack([values, draws]), weights)
     both = np.vstack([np.eye(len(mean)), slopes])
 
@@ -61,6 +60,21 @@ def with_amplitudes(
         systematic=None,
         samples=samples,
     )
+
+
+def _independent_normals(count: int, values: Array, weights: Array, seed: int) -> Array:
+    """(count, N) unit normals, with no correlation to the weighted `values` (d, N) even by chance.
+
+    Sobol points would not do: the samples are such points too, and would correlate with them.
+    """
+    normals = np.random.default_rng(seed).standard_normal((count, len(weights)))
+    if effective_size(weights) < _DRAWS_PER_MOMENT * (count + len(values)):
+        return normals
+    centred = values - (values @ weights)[:, None]
+    covariance = centred * weights @ centred.T
+    centre, slopes, rest = _regression(centred, normals, weights, covariance)
+    left = normals - centre[:, None] - slopes @ centred
+    return np.asarray(np.linalg.solve(np.linalg.cholesky(rest), left))
 
 
 def _mean(problem: Problem, given: DefectGivenResiduals, values: Array) -> Array:

@@ -368,3 +368,11 @@ def test_at_most_a_third_of_the_entries_are_set_aside(tmp_path):
     write_capture_sets(tmp_path / "x4", [1.0, 1.01, 0.5, 2.0, 0.99, 1.7])
     assert "the model itself may fail" in start().stderr
     assert len(taken()) == 4
+
+
+def test_a_sample_of_many_isotopes_is_taken_only_if_it_is_named(tmp_path):
+    save(tmp_path / "x4" / "a.x4", 10001, points(2, "(40-ZR-0(N,TOT),,SIG)", [8.0, 8.5, 8.6]))
+    options = "--nuclide", "Zr-91", "--energy-range", "20keV", "300keV", "--exfor", "x4"
+    assert "its 5 isotopes" in command("init", *options, "-o", "without.yaml").stdout
+    command("init", *options, "--subentry", "10001002")
+    assert taken("zr91.yaml") == ["10001002"]

@@ -139,6 +139,10 @@ class Autoregressive(NamedTuple):
         ]
         return self._replace(experts=tuple(wider))
 
+    def shifted(self, step: Array) -> "Autoregressive":
+        """A copy that is moved by `step` (k, 1)."""
+        return self._replace(frame=self.frame._replace(centre=self.frame.centre + step))
+
     def draw(self, nuisance: Array, cluster: IntArray, uniform: Array) -> Array:
         y = np.empty_like(uniform)
         for j, (chosen, experts) in enumerate(self.experts):

@@ -173,7 +173,7 @@ class _Pilot:
         tail_within = tail_weights / np.bincount(cluster, tail_weights)[cluster]
         efficiency = effective_size(within) / size
         if proposal.followed_share:
-            proposal.drop_idle_modes(self.found_modes)
+            proposal.drop_idle_modes()
             # A step of expectation-maximisation: β becomes the share of weight that it explains.
             explained = float(by_followed @ tail_weights)
             proposal.follow_modes(min(max(explained, _LEAST_SHARE), 1 - _LEAST_SHARE))
@@ -196,7 +196,10 @@ class _Pilot:
     def with_pivots(self, pivots: IntArray, modes: Array) -> Plan | _MorePivots:
         """Learn q(u | θ) from ever larger rounds, and test the inner variables in each."""
         density, rounds = self.density, []
-        laplace, proposal = Laplace(density, pivots, modes), Proposal(density, pivots, modes)
+        laplace, proposal = (
+            Laplace(density, pivots, modes),
+            Proposal(density, pivots, modes, self.found_modes),
+        )
         used, wanted = laplace, _wanted_size(len(pivots), len(density.drawn))
         # A first round has 1.5 to 3 times that size, and is repeated larger if it falls far short.
         fewest = 2 * _FIRST_ROUND if density.drawn.size else _FIRST_ROUND

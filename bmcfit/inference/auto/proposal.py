@@ -4,6 +4,7 @@
 
 *broad* is a wide normal distribution at each mode, plus the prior, and bounds the weights. It is
 all that there is before the first pilot round. *followed* is the modes as found anew for each θ.
+With many pivots, *learned* gives up some of its share to copies that are moved to the other modes.
 """
 
 from itertools import compress
@@ -27,6 +28,10 @@ _DEFENSIVE_SHARE = 0.08  # ε
 _PRIOR_SHARE = 0.25  # of the broad part
 _MODE_WIDENING = 1.15  # of the followed modes
 _MODE_FLOOR = 0.05  # a share that they divide equally, whatever their masses
+_SHIFTED_SHARE, _MANY_PIVOTS = (
+    0.12,
+    6,
+)  # of the shifted copies, which more pivots than that call for
 _IDLE_SHARE = 1e-3  # below which a mode that is made up of others is left to the broad part
 NUISANCE_FEATURES = 8  # the combinations of θ that the learned density may depend on
 # Limits of time.
@@ -35,9 +40,14 @@ _NEGLIGIBLE_WEIGHT = 1e-4  # of the mean one, below which a draw is not learned 
 
 
 class Proposal:
-    """The mixture for these `pivots`, about the `modes` (d, L), of which the main one is first."""
+    """The mixture for these `pivots`, about the `modes` (d, L), of which the main one is first.
 
-    def __init__(self, density: PosteriorDensity, pivots: IntArray, modes: Array) -> None:
+    The first `found` of them came from a search, and the rest are combinations of those.
+    """
+
+    def __init__(
+        self, density: PosteriorDensity, pivots: IntArray, modes: Array, found: int = 1
+    ) -> None:
         self._density, self._pivots, self._modes = density, pivots, modes
         local, f = density.expand(modes, density.varied), len(density.free)
         covariance, response = local.conditional(f)
@@ -61,6 +71,11 @@ class Proposal:
         shares = np.array([len(normals)] + [1.0] * (len(normals) - 1))
         self._broad_shares = np.append(shares * (1 - _PRIOR_SHARE) / shares.sum(), _PRIOR_SHARE)
         self._components, self._shares = self._broad, self._broad_shares
+        self._found = found
+        centres = np.hstack([each.centre for each in normals[:found]])
+        # With many pivots a normal distribution is a poor proposal, at any mode.
+        moved = centres[:, 1:] if len(pivots) > _MANY_PIVOTS else centres[:, :0]
+        self._steps = (moved - centres[:, :1]).T
         self._followed: list[Laplace] = []
         self._highest: Array = np.empty(0)
         """ln of the largest share that each of those has had at any θ."""
@@ -74,6 +89,9 @@ class Proposal:
         learned = self._untrained.fitted(w[density.drawn], w[self._pivots], weights, density.run)
         self._components = [learned, learned.blurred(), *self._broad]
         defensive = _DEFENSIVE_SHARE * np.append(1, self._broad_shares)
+        if self._steps.size:
+            self._components += [learned.shifted(step[:, None]) for step in self._steps]
+            defensive = np.append(defensive, [_SHIFTED_SHARE / len(self._steps)] * len(self._steps))
         self._shares = np.append(1 - defensive.sum(), defensive)
 
     def follow_modes(self, share: float) -> None:
@@ -84,9 +102,11 @@ class Proposal:
             self._followed = [Laplace(self._density, no_pivots, w[:, None]) for w in modes]
             self._highest = np.full(len(modes), LOG_ZERO)
 
-    def drop_idle_modes(self, kept: int) -> None:
-        """Stop following those, after the first `kept`, that no θ so far has given any weight."""
-        is_kept = (self._highest > np.log(_IDLE_SHARE)) | (np.arange(len(self._highest)) < kept)
+    def drop_idle_modes(self) -> None:
+        """Stop following the combined ones that no θ so far has given any weight."""
+        is_kept = (self._highest > np.log(_IDLE_SHARE)) | (
+            np.arange(len(self._highest)) < self._found
+        )
         self._followed = list(compress(self._followed, is_kept))
         self._highest = self._highest[is_kept]
 

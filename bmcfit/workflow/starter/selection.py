@@ -26,6 +26,8 @@ STANDARDS = {"Au-197": "capture", "U-235": "fission"}
 """The neutron standards that the model can calculate, to which most ratios are measured."""
 _STANDARD_ENTRIES = 12
 """So many give a standard to 1 or 2%, which is better than a ratio to it is measured."""
+_MOST_ISOTOPES = 4
+"""Of a natural sample. BMC takes seconds for tungsten's four, and many minutes for eight."""
 _MINOR = 0.02
 """The abundance below which a natural sample says next to nothing of an isotope."""
 
@@ -147,6 +149,12 @@ class _Selector:
         """The set's experiments, of which data by level give several. None if it cannot be had."""
         try:
             for place, term in enumerate(candidate.quantity.terms):
+                count = len(nuclides_of(term))
+                if count > _MOST_ISOTOPES and not self._is_named(candidate):
+                    raise InputError(
+                        f"its {count} isotopes would make a run take very long: to take it, name "
+                        f"its file's sets, as in --subentry {candidate.label}"
+                    )
                 self._check_term(term, is_denominator=place > 0)
             return self._by_level(candidate)
         except InputError as error:

@@ -138,11 +138,11 @@ def test_mirrors_in_separate_parameters_are_recombined(seed, monkeypatch):
     """The search pushes one parameter at a time, and follows ten modes at most, of these 16."""
     offered = []
 
-    def record(density, pivots, modes):
+    def record(density, pivots, modes, found):
         offered.append(modes)
         if len(pivots) == 4:
             raise InterruptedError
-        return Proposal(density, pivots, modes)
+        return Proposal(density, pivots, modes, found)
 
     monkeypatch.setattr("bmcfit.inference.auto.pilot.Proposal", record)
     with pytest.raises(InterruptedError):

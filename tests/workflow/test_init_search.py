@@ -376,3 +376,12 @@ def test_a_sample_of_many_isotopes_is_taken_only_if_it_is_named(tmp_path):
     assert "its 5 isotopes" in command("init", *options, "-o", "without.yaml").stdout
     command("init", *options, "--subentry", "10001002")
     assert taken("zr91.yaml") == ["10001002"]
+
+
+def test_an_isotope_that_only_totals_need_has_no_widths(tmp_path):
+    save(tmp_path / "x4" / "a.x4", 10001, points(2, "(92-U-0(N,TOT),,SIG)", [13.5, 12.9, 12.4]))
+    start()
+    text = (tmp_path / "u238.yaml").read_text()
+    assert "U-235.S0" in text
+    assert "U-235.Gg0" not in text
+    command("run", "u238.yaml", "--method", "gls")

@@ -72,6 +72,8 @@ class Starter:
         if options.exfor and not layout.sections:
             warnings.append("no data can be used, so the deck gives only the priors' predictions")
         warnings += set_aside(draft, study)
+        if layout.refuted:
+            study = draft.study()  # A nuclide or its widths may have served only those sets.
         warnings += [f"the deck has no {key}, as {why}" for key, why in layout.without.items()]
         own = {label: why for label, why in layout.left_out.items() if label not in found.others}
         notes = [f"Left out: {label} {why}" for label, why in own.items()]

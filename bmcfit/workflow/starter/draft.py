@@ -46,13 +46,14 @@ class Draft:
         return study
 
     def _mended(self) -> Study:
-        """Add the waves that the reader asks for, and leave out the sets that it refuses."""
+        """Add the waves that the reader asks for, and leave out what it refuses."""
         while True:
             text = self.layout.text()
             try:
                 return read_study(document.parse(text, "", Origin(stored=self._entries.contents)))
             except InputError as error:
-                if not (self._add_wave(error) or self._leave_out(error, text)):
+                is_mended = self._add_wave(error) or self._drop_unused(error)
+                if not (is_mended or self._leave_out(error, text)):
                     # Lines of a deck that was never written would help nobody.
                     raise InputError(_INVALID + error.cause.replace(" :", " ")) from None
 
@@ -60,6 +61,13 @@ class Draft:
         """A wave that is nothing to the total may be too much of a weak reaction to leave out."""
         nuclides = (each for name, each in self.layout.nuclides.items() if name in error.cause)
         return "raise max_l" in error.cause and any(each.add_wave() for each in nuclides)
+
+    def _drop_unused(self, error: InputError) -> bool:
+        found = re.search("nothing in the model or experiments uses '(.+?)'", error.cause)
+        if found is None or found[1] in self.layout.unused:
+            return False
+        self.layout.unused.add(found[1])
+        return True
 
     def _leave_out(self, error: InputError, text: str) -> bool:
         culprit = next((s for s in self.layout.sections if self._is_in(error, s, text)), None)

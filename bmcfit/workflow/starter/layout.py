@@ -1,5 +1,6 @@
 """The text of a first deck, from its nuclides and its experiments."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -34,12 +35,13 @@ class DeckLayout:
         """Experiments that stand as comments, and why."""
         self.without: dict[str, str] = {}
         """Those of the TERMS that the deck cannot have, and why."""
+        self.unused: set[str] = set()
+        """Quantities that nothing needs, such as the widths of a nuclide that has only totals."""
 
     @property
     def nuclides(self) -> dict[str, StartingNuclide]:
         """The target, and those that an experiment needs."""
-        sections = (*self.sections, *(section for section, _ in self.refuted))
-        needed = {name for each in sections for name in needs(each.candidate)}
+        needed = {name for each in self.sections for name in needs(each.candidate)}
         return {n: each for n, each in self._nuclides.items() if n in needed or each is self.target}
 
     def text(self) -> str:
@@ -82,10 +84,16 @@ class DeckLayout:
     def _parameters(self) -> Iterator[str]:
         yield "parameters:"
         for name, nuclide in self.nuclides.items():
-            yield from _indented(nuclide.parameter_lines(self._prefix(name)))
+            yield from _indented(self._used(nuclide.parameter_lines(self._prefix(name))))
         entries = (each.correlation_lines(self._prefix(n)) for n, each in self.nuclides.items())
-        if correlations := [line for lines in entries for line in lines]:
+        if correlations := [line for lines in entries for line in self._used(lines)]:
             yield from ("correlations:", *_indented(correlations))
+
+    def _used(self, lines: Iterable[str]) -> Iterator[str]:
+        """Those that name no unused quantity."""
+        return (
+            x for x in lines if self.unused.isdisjoint(re.split(r"[\s\[\],:]+", x.split("#")[0]))
+        )
 
     def _solver(self) -> Iterator[str]:
         yield "solver:"

@@ -22,6 +22,7 @@ from bmcfit.inference.special import LOG_UNDERFLOW, relative_exp
 _STRETCH_FACTOR, _NARROWING = 1.2, 0.3
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 _TOLERANCE, _ITERATIONS = 0.3, 25  # of each fit, which may be rough since the weights are exact
+_PLACING_TOLERANCE = 0.1
 _LONGEST_GUESS = 6.0  # in the w of a prior that is not normal
 _NUISANCE_METRIC = 0.1  # θ counts less than u in choosing a start, as it acts almost linearly
 _TEST_VARIANCE = 0.6  # sets the stretch of the draws that measure the divergence
@@ -61,7 +62,7 @@ class Laplace:
         length = np.abs(shift[non_normal]).max(0, initial=_LONGEST_GUESS)
         return np.asarray(start + shift * (_LONGEST_GUESS / length))
 
-    def fit(self, w: Array, together: int = 1) -> Minima:
+    def fit(self, w: Array, together: int = 1, tolerance: float = _TOLERANCE) -> Minima:
         """The minima over the inner variables, at the pivots and θ of each column of (d, B).
 
         Each run of `together` columns, a power of two, shares its θ.
@@ -72,7 +73,11 @@ class Laplace:
             return Minima(w, cost, np.empty((count, 0, 0)), np.ones(count, bool), 0)
         w = w.copy()
         w[self.inner] = self.guess(w)
-        return minimise(self.density, w, self.inner, _TOLERANCE, _ITERATIONS, together)
+        return minimise(self.density, w, self.inner, tolerance, _ITERATIONS, together)
+
+    def place(self, w: Array) -> Minima:
+        """Rougher minima, which only place a mode. Their tolerance is for each variable."""
+        return self.fit(w, tolerance=max(_TOLERANCE, _PLACING_TOLERANCE * len(self.inner)))
 
     def centres(self, w: Array, together: int = 1) -> Minima:
         """The same for `draw`, which does not need their costs."""

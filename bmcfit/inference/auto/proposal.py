@@ -114,7 +114,7 @@ class Proposal:
         """Each mode fitted at the θ of each column of (d, G), with its share by Laplace's mass."""
         log_masses, centres, roots = [], [], []
         for laplace in self._followed:
-            fits, rows = laplace.fit(w), laplace.inner.argsort()[self._pivots]
+            fits, rows = laplace.place(w), laplace.inner.argsort()[self._pivots]
             log_masses.append(np.maximum(fits.log_mass(), LOG_ZERO))
             centres.append(fits.w[self._pivots].T)
             roots.append(np.linalg.cholesky(np.linalg.inv(fits.hessian)[:, rows[:, None], rows]))

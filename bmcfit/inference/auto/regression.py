@@ -83,7 +83,7 @@ class Amortised(Laplace):
         hessians = np.broadcast_to(self._hessian, (count, *self._hessian.shape))
         return Minima(w, np.full(count, np.nan), hessians, np.ones(count, bool), 0)
 
-    def fit(self, w: Array, together: int = 1) -> Minima:
+    def fit(self, w: Array, together: int = 1, tolerance: float = 0.0) -> Minima:
         found = self.centres(w)
         return found._replace(cost=-self.density.log_density(found.w)[0])
 

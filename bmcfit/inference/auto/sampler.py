@@ -18,7 +18,7 @@ from bmcfit.inference.auto.evidence import log_evidence
 from bmcfit.inference.auto.pilot import Plan, make_plan, relearn
 from bmcfit.inference.auto.production import Production, first_size
 from bmcfit.inference.auto.stand_in import Bias, measure_bias, trained_on
-from bmcfit.inference.density import PosteriorDensity
+from bmcfit.inference.density import PosteriorDensity, power_of_two_up_to
 from bmcfit.inference.moments import effective_size, moments_of, split_covariance
 from bmcfit.inference.posterior import REPLICATES, PosteriorEstimate
 from bmcfit.inference.problem import Problem, Run
@@ -31,6 +31,10 @@ _MAX_IMBALANCE = 0.05  # the mean δ² up to which the jackknife is trusted
 _UNCORRECTED = 0.25  # a generous share of the jackknife's correction for it to leave behind
 _BIAS_SHARE = 0.5  # of the error, from which the clusters are enlarged
 _FAR_OFF = 1.5  # times the precision: above √2, one more doubling will not reach it
+_LONG_RUN, _NEAR = (
+    32_768,
+    1.15,
+)  # histories, and times the precision, for which half as many more do
 _TRIAL_HISTORIES = 1024  # on which a stand-in is first tested
 _CHECKING_RUNS = (512, 4096)  # exact ones: the fewer are tried first
 _PROMISING = (0.4, 2.0)  # the bias in that test, over what is allowed, for each of the two
@@ -87,15 +91,15 @@ class _Sample:
         halves = REPLICATES * count * self.production.halves
         return min(max(MAX_SAMPLE_VALUES // (halves * len(self.plan.nuisance.axes)), 1), _MOST_KEPT)
 
-    def add_clusters(self) -> None:
-        """Double the number of clusters, which lessens the noise."""
-        kept = self.room(2 * self.count)
+    def add_clusters(self, is_near: bool) -> None:
+        """Lessen the noise, by going on to the next power of two, or if that `is_near`, halfway."""
+        power = power_of_two_up_to(self.count)
+        count = power + power // 2 if is_near and self.count == power > 1 else 2 * power
+        kept = self.room(count)
         if kept < self.clusters.weights.shape[3]:
             self.clusters = merge([self.clusters], self.plan.origin, kept)
-        self.clusters = join(
-            [self.clusters, self.production.draw(self.count, 2 * self.count, kept)]
-        )
-        self.count *= 2
+        more = self.production.draw(self.count, count, self.clusters.weights.shape[3])
+        self.clusters, self.count = join([self.clusters, more]), count
 
     def enlarge_clusters(self) -> None:
         """Double the draws for each θ, which lessens the bias."""
@@ -133,7 +137,9 @@ def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Erro
         if unbalanced or errors.bias > _BIAS_SHARE * errors.attained:
             sample.enlarge_clusters()
         elif sample.room(2 * sample.count) > 1:
-            sample.add_clusters()
+            sample.add_clusters(
+                sample.histories >= _LONG_RUN and errors.attained < _NEAR * precision
+            )
         else:
             break
     return clusters, errors, sample.histories

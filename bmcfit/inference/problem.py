@@ -5,6 +5,7 @@ p, K model outputs, and a batch of B sets of values. Values are physical: eV, ba
 """
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -159,6 +160,7 @@ class Run:
         if share is None or len(items) < 2:
             return [function(item) for item in items]
 
+        @wraps(function)
         def counted(item: Item) -> tuple[Answer, int]:
             self.evaluations = 0
             return function(item), self.evaluations

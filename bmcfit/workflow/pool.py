@@ -23,8 +23,8 @@ from bmcfit.workflow.execution import KILLED, available_cores
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_WORTH_FORKING = 0.06
-"""Seconds of work. Starting two workers and warming their memory takes about a third of that."""
+_WORTH_FORKING = 0.2
+"""Seconds of work. Starting two workers and warming their memory takes about a quarter of that."""
 
 
 def map_unordered(
@@ -85,6 +85,9 @@ def share_among(jobs: int) -> Share | None:
     if workers < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
         return None
 
+    # What an item of each kind of work last took decides where the next is done, and never how.
+    seconds: dict[str, float] = {}
+
     def share(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         def guarded(item: Any) -> Any:
             try:
@@ -92,13 +95,16 @@ def share_among(jobs: int) -> Share | None:
             except Exception as error:
                 return error
 
-        start = time.perf_counter()
-        answers = [function(items[0])]
-        # The time decides only where the rest is done, and never what is done.
-        if len(items) < 3 or (time.perf_counter() - start) * (len(items) - 1) < _WORTH_FORKING:
-            return answers + [function(item) for item in items[1:]]
-        found = dict(map_unordered(guarded, items[1:], workers, lambda _: BmcfitError(KILLED)))
-        answers += (found[index] for index in sorted(found))
+        kind, answers = function.__qualname__, list[Any]()
+        while len(answers) < len(items):
+            left, start = items[len(answers) :], time.perf_counter()
+            if len(left) > 1 and seconds.get(kind, 0) * len(left) > _WORTH_FORKING:
+                found = dict(map_unordered(guarded, left, workers, lambda _: BmcfitError(KILLED)))
+                answers += (found[index] for index in sorted(found))
+                seconds[kind] = (time.perf_counter() - start) * workers / len(left)
+            else:
+                answers.append(function(left[0]))
+                seconds[kind] = time.perf_counter() - start
         for failure in (each for each in answers if isinstance(each, Exception)):
             raise failure
         return answers

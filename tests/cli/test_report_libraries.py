@@ -177,3 +177,13 @@ def test_a_table_replaces_only_its_own_kind(uranium, tmp_path, quick):
     command("report", *arguments, "--table", tmp_path / "data.csv", status=2)
     assert (tmp_path / "data.csv").read_text() == "energy,value\n"
     assert "--endf" in command("report", uranium, "--table", tmp_path / "t.csv", status=2).output
+
+
+def test_a_sampled_result_may_hold_any_number_of_samples(uranium, tmp_path):
+    result = bmcfit.run(uranium, method="bmc", overrides={"solver.samples": 1024}, write=False)
+    parameters, nuisance, weights, _ = result.samples
+    fewer = type(result.samples)(parameters[3:], nuisance[3:], weights[3:] / weights[3:].sum())
+    results = {"all": result, "fewer": result._replace(samples=fewer)}
+    found = _comparisons(results, [uranium.parent / "own.endf"])
+    for whole, part in zip(found["all"], found["fewer"], strict=True):
+        np.testing.assert_allclose(part.table.fit.std, whole.table.fit.std, rtol=0.03)

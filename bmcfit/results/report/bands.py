@@ -12,7 +12,12 @@ from bmcfit.experiments.design import Design
 from bmcfit.experiments.energy.scope import EnergyScale, Scope
 from bmcfit.experiments.experiment import Experiment
 from bmcfit.inference.moments import normal_moments, resample
-from bmcfit.inference.posterior import QUANTILE_LEVELS, PosteriorEstimate, WeightedSamples
+from bmcfit.inference.posterior import (
+    QUANTILE_LEVELS,
+    REPLICATES,
+    PosteriorEstimate,
+    WeightedSamples,
+)
 from bmcfit.inference.sobol import Sobol
 from bmcfit.results.predictions import propagate_formulas
 from bmcfit.results.record import Result
@@ -158,4 +163,7 @@ def posterior_of(result: Result, rough: bool = True) -> PosteriorEstimate:
     posterior = _distribution(joint.mean, joint.covariance, draws)
     if rough or samples is None:
         return posterior
-    return posterior._replace(samples=WeightedSamples(samples.with_defect, samples.weights))
+    # Moments are taken over replicates of one size, which samples of no weight fill up.
+    spare = (0, -len(samples.weights) % REPLICATES)
+    values = np.pad(samples.with_defect, [(0, 0), spare], "edge")
+    return posterior._replace(samples=WeightedSamples(values, np.pad(samples.weights, spare)))

@@ -16,7 +16,7 @@ def stage_and_draws(name, count, seed):
 
 
 @pytest.mark.parametrize("name", ["evaluation", "tungsten"])
-@pytest.mark.parametrize(("runs", "tolerance"), zip(TRAINING_RUNS, (3e-4, 1e-4), strict=True))
+@pytest.mark.parametrize(("runs", "tolerance"), [*zip(TRAINING_RUNS, (3e-4, 1e-4), strict=True)])
 def test_it_follows_the_model_on_sets_that_it_has_not_seen(name, runs, tolerance):
     model, values, is_positive = stage_and_draws(name, runs + 200, 0)
     cheap = model.stand_in(values[:, :runs], is_positive)

@@ -31,10 +31,8 @@ _MAX_IMBALANCE = 0.05  # the mean δ² up to which the jackknife is trusted
 _UNCORRECTED = 0.25  # a generous share of the jackknife's correction for it to leave behind
 _BIAS_SHARE = 0.5  # of the error, from which the clusters are enlarged
 _FAR_OFF = 1.5  # times the precision: above √2, one more doubling will not reach it
-_LONG_RUN, _NEAR = (
-    32_768,
-    1.15,
-)  # histories, and times the precision, for which half as many more do
+_LONG_RUN = 32_768  # histories, from which a run may grow by half
+_NEAR = 1.15  # times the precision, which half as many histories again will reach
 _TRIAL_HISTORIES = 1024  # on which a stand-in is first tested
 _CHECKING_RUNS = (512, 4096)  # exact ones: the fewer are tried first
 _PROMISING = (0.4, 2.0)  # the bias in that test, over what is allowed, for each of the two
@@ -137,9 +135,8 @@ def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Erro
         if unbalanced or errors.bias > _BIAS_SHARE * errors.attained:
             sample.enlarge_clusters()
         elif sample.room(2 * sample.count) > 1:
-            sample.add_clusters(
-                sample.histories >= _LONG_RUN and errors.attained < _NEAR * precision
-            )
+            is_near = not precise and errors.attained < _NEAR * precision
+            sample.add_clusters(is_near and sample.histories >= _LONG_RUN)
         else:
             break
     return clusters, errors, sample.histories

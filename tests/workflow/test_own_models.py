@@ -465,6 +465,12 @@ def test_a_table_with_too_few_digits_is_refused(tmp_path):
     assert capture.std[0] == pytest.approx(0.1 / 3 / 5000, 0.035)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_answer_across_a_power_of_ten_is_held_to_the_coarser_step(tmp_path, seed):
+    """Three digits resolve 0.01 below 10, but only 0.1 above it."""
+    assert "too few digits" in failure(awk_deck(tmp_path, "a", "%.3g"), "--seed", seed)
+
+
 def test_rounded_energies_are_refused_where_the_model_is_steep(tmp_path):
     rounded = "{{energies_keV:.3f}}"
     assert run(awk_deck(tmp_path, "a + (e - 10)", "%.8e", rounded)).converged

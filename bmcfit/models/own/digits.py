@@ -10,6 +10,11 @@ from bmcfit.arrays import Array
 _NUMBER = re.compile(r"\W*?(?=[.,]?\d)(\d*)[.,]?(\d*)[eEdD]?([+-]?\d+)?\W*")
 
 
+def decade(values: Array) -> Array:
+    """The place of each value's first digit, such as 100 for −340."""
+    return np.asarray(10 ** np.floor(np.log10(np.abs(values) + 1e-300)))
+
+
 def last_places(cells: Sequence[str], values: Array) -> Array:
     """One unit in the last digit of each of a column's `values`, which were printed as `cells`.
 
@@ -23,5 +28,5 @@ def last_places(cells: Sequence[str], values: Array) -> Array:
         whole, decimals, exponent = match.groups("0")
         finest = min(finest, int(exponent) - len(decimals))
         significant = max(significant, len((whole + decimals).lstrip("0")))
-    leading = np.floor(np.log10(np.abs(values) + 1e-300))
-    return np.where(values == 0, 0, 10 ** np.maximum(finest, leading + 1 - significant))
+    steps = np.maximum(10.0**finest, decade(values) * 10.0 ** (1 - significant))
+    return np.where(values == 0, 0, steps)

@@ -4,7 +4,7 @@ Rounding makes the model a staircase. Where a step is wide, the emulator learns 
 the answer is that of the steps. So each rounding is held against the width that it must resolve.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Rounding:
         self._check_inputs(inputs.mean(1), inputs.std(1))
         values = self._problem.prior.mean[:, None].repeat(inputs.shape[1], axis=1)
         values[self._problem.model_rows] = inputs
-        self._check_outputs(values, outputs)
+        self._check_outputs(values, outputs, self._runs.rounding)
 
     def check_answer(self, misfit: GoodnessOfFit, mean: Array, outputs: Array) -> None:
         """At the posterior `mean` (d, 1), where the model gives `outputs` (K, 1)."""
@@ -55,7 +55,8 @@ class Rounding:
         # Each input is rounded by itself, so what counts is its width with the others held.
         held = np.diag(np.linalg.inv(misfit.covariance[np.ix_(rows, rows)])) ** -0.5
         self._check_inputs(misfit.mean[rows], held)
-        self._check_outputs(mean, outputs)
+        # The latest runs lie around the answer, which may straddle a power of ten.
+        self._check_outputs(mean, outputs, lambda _: self._runs.rounding())
 
     def check_predictions(
         self, predict: Predict, mean: Array, outputs: Array, result: Result
@@ -63,7 +64,7 @@ class Rounding:
         """The same for the predictions of a result, which is returned as it is."""
         records = [*result.cross_sections.values(), result.multigroup]
         std = np.concatenate([np.empty(0), *(record.std for record in records if record)])
-        steps = predict(self._runs.rounding[:, None], mean)[:, 0]
+        steps = predict(self._runs.rounding()[:, None], mean)[:, 0]
         allowed = np.maximum(_STEP * std, _FINEST * np.abs(predict(outputs, mean)[:, 0]))
         if (steps > allowed).any():
             worst = (steps - allowed).argmax()
@@ -88,17 +89,19 @@ class Rounding:
                         field.position,
                     )
 
-    def _check_outputs(self, values: Array, outputs: Array) -> None:
-        """At the best of some runs (d, B).
+    def _check_outputs(
+        self, values: Array, outputs: Array, rounding: Callable[[Array], Array]
+    ) -> None:
+        """At the best of some runs (d, B), with the `rounding` of that run's outputs.
 
         Σ (step/uncertainty)² over an experiment's points is (χ²(+steps) + χ²(−steps))/2 − χ².
         """
-        steps = (self._signs * self._runs.rounding)[:, None]
-        if not steps.any():
+        if not self._runs.rounding().any():
             return
         for term in self._problem.terms:
             chi2 = np.nan_to_num(term.chi2(outputs, values), nan=np.inf)
             best = int(chi2.argmin())
+            steps = (self._signs * rounding(outputs[:, best]))[:, None]
             moved = outputs[:, best, None] + np.hstack([-steps, steps])
             squares = term.chi2(moved, values[:, [best, best]]).mean() - chi2[best]
             # Far from the data, only the distance to them needs to be resolved.

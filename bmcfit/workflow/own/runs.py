@@ -9,6 +9,7 @@ import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.errors import ModelError
+from bmcfit.models.own.digits import decade
 from bmcfit.models.own.processes import Workers
 from bmcfit.models.own.program import Program, describe
 from bmcfit.models.own.request import RunRequest
@@ -156,13 +157,22 @@ class RealStage:
     def __init__(self, runs: ModelRuns, plan: RunPlan, key: bytes, progress: Progress) -> None:
         self._runs, self._plan, self._key, self._progress = runs, plan, key, progress
         self.size = plan.request.size
-        self.rounding = np.zeros(self.size)
-        """(K,) the steps that the latest round's outputs were rounded to, at their finest."""
+        self._finest = self._share = self._largest = np.zeros(self.size)
 
     def __call__(self, values: Array) -> Array:
-        outputs, rounding = self._runs.outputs(self._plan, self._key, values, self._progress)
-        self.rounding = rounding.min(axis=1)
+        outputs, steps = self._runs.outputs(self._plan, self._key, values, self._progress)
+        # A run that drops its last zeros overstates its step, so the finest shows the format.
+        self._finest, self._share = steps.min(axis=1), (steps / decade(outputs)).min(axis=1)
+        self._largest = np.abs(outputs).max(axis=1)
         return np.asarray(outputs)
+
+    def rounding(self, outputs: Array | None = None) -> Array:
+        """(K,) the steps to which such outputs are rounded, or the latest round's largest.
+
+        With a fixed number of significant digits, the step grows tenfold at each power of ten.
+        """
+        size = decade(self._largest if outputs is None else outputs)
+        return np.maximum(self._finest, self._share * size)
 
     def linearise(self, values: Array) -> NoReturn:
         raise TypeError("real runs give no derivatives")

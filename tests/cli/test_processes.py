@@ -16,6 +16,14 @@ from bmcfit.cli import progress
 from bmcfit.workflow.pool import map_unordered
 
 
+@pytest.fixture(autouse=True)
+def heeding_ctrl_c():
+    """A shell's background job ignores it, and so would the processes that these tests start."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def variants(folder, count):
     edits = [("title: Example", f"solver: {{seed: {k}}}") for k in range(count)]
     return [write_deck(folder, f"{k}.yaml", edit) for k, edit in enumerate(edits)]

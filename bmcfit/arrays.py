@@ -1,5 +1,6 @@
 """Array types and basics. A batch of parameter sets always lies along the last axis."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +31,13 @@ def distinct(parts: list[Array]) -> Array:
     # np.unique would import numpy.ma, which takes longer than a small fit.
     values = np.sort(np.concatenate(parts))
     return np.compress(np.append(True, values[1:] > values[:-1]), values)
+
+
+def index_of(rows: Sequence[int]) -> slice | IntArray:
+    """An index that picks these rows: a slice where possible, since that copies nothing."""
+    if rows and list(rows) == list(range(rows[0], rows[0] + len(rows))):
+        return slice(rows[0], rows[0] + len(rows))
+    return np.array(rows, dtype=np.intp)
 
 
 def is_above(matrix: Array, floor: float) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import emcee
 import numpy as np
 
-from bmcfit.experiments.expression import index_of
+from bmcfit.arrays import index_of
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares import gls
 from bmcfit.inference.priors.marginals import LognormalPrior, NormalPrior

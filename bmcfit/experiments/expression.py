@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array, IntArray, index_of
 
 Rows: TypeAlias = tuple[int, ...]
 Derivatives: TypeAlias = list[tuple[Rows | None, Array]]
@@ -346,13 +346,6 @@ def total(expressions: Iterable[Expression]) -> Expression:
 def union(groups: Iterable[Rows]) -> Rows:
     """Each row once, in the order of first appearance."""
     return tuple(dict.fromkeys(row for group in groups for row in group))
-
-
-def index_of(rows: Sequence[int]) -> slice | IntArray:
-    """An index that picks these rows: a slice where possible, since that copies nothing."""
-    if rows and list(rows) == list(range(rows[0], rows[0] + len(rows))):
-        return slice(rows[0], rows[0] + len(rows))
-    return np.array(rows, dtype=np.intp)
 
 
 def _added(left: Derivatives, right: Derivatives) -> Derivatives:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array, IntArray, index_of
 from bmcfit.experiments.energy.scope import BoundModel
-from bmcfit.experiments.expression import Expression, index_of
+from bmcfit.experiments.expression import Expression
 from bmcfit.experiments.likelihood.terms import ExperimentTerm, in_parts
 from bmcfit.inference.problem import Expansion
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray, blocks
+from bmcfit.arrays import Array, IntArray, blocks, index_of
 from bmcfit.experiments.energy.grids import BLOCK
 from bmcfit.experiments.expression import (
     Combination,
@@ -23,7 +23,6 @@ from bmcfit.experiments.expression import (
     Outputs,
     Rows,
     Variable,
-    index_of,
     total,
 )
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray, blocks
+from bmcfit.arrays import Array, IntArray, blocks, index_of
 from bmcfit.experiments.energy.scope import Scope
 from bmcfit.experiments.experiment import Experiment, Whitening
 from bmcfit.experiments.expression import (
@@ -16,7 +16,6 @@ from bmcfit.experiments.expression import (
     Linear,
     Matrix,
     Rows,
-    index_of,
     with_leading,
 )
 from bmcfit.experiments.likelihood.compression import compress

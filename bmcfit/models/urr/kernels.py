@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bmcfit.arrays import Array, BoolArray, IntArray, blocks
+from bmcfit.arrays import Array, BoolArray, IntArray, blocks, index_of
 
 
 class Kernel(Protocol):
@@ -33,7 +33,9 @@ class KernelSum:
 
     def __init__(self, parts: Sequence[Part], size: int) -> None:
         self.parts, self.size = parts, size
-        self._places = [(_as_slice(part.inputs), _as_slice(part.rows)) for part in parts]
+        self._places = [
+            (index_of(part.inputs.tolist()), index_of(part.rows.tolist())) for part in parts
+        ]
 
     def __call__(self, values: Array) -> Array:
         count = values.shape[1]
@@ -75,10 +77,3 @@ class KernelSum:
                     kernel = Ridge(own[:, usable], by_state[..., usable], is_positive[part.inputs])
             parts.append(part._replace(kernel=kernel, by_state=None))
         return KernelSum(parts, self.size)
-
-
-def _as_slice(indices: IntArray) -> IntArray | slice:
-    """Consecutive ones as a slice, which numpy takes without a copy."""
-    if len(indices) and (np.diff(indices) == 1).all():
-        return slice(int(indices[0]), int(indices[-1]) + 1)
-    return indices

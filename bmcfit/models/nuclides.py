@@ -118,9 +118,13 @@ def in_state(target: Target, state: SpinParity) -> Target:
 
 def abundances(element: str) -> dict[str, float]:
     """The atom fractions of an element's natural isotopes, by IUPAC. Empty if it has none."""
-    table = Path(__file__).with_name("abundances.txt").read_text(encoding="ascii")
-    rows = (line.split() for line in table.splitlines() if line.startswith(f"{element}-"))
+    rows = (line.split() for line in _abundance_lines() if line.startswith(f"{element}-"))
     return {name: float(share) for name, share in rows}
+
+
+@cache
+def _abundance_lines() -> list[str]:
+    return Path(__file__).with_name("abundances.txt").read_text(encoding="ascii").splitlines()
 
 
 class _Row(NamedTuple):

@@ -28,10 +28,8 @@ _DEFENSIVE_SHARE = 0.08  # ε
 _PRIOR_SHARE = 0.25  # of the broad part
 _MODE_WIDENING = 1.15  # of the followed modes
 _MODE_FLOOR = 0.05  # a share that they divide equally, whatever their masses
-_SHIFTED_SHARE, _MANY_PIVOTS = (
-    0.12,
-    6,
-)  # of the shifted copies, which more pivots than that call for
+_SHIFTED_SHARE = 0.12  # of the shifted copies
+_MANY_PIVOTS = 6  # more than these call for such copies
 _IDLE_SHARE = 1e-3  # below which a mode that is made up of others is left to the broad part
 NUISANCE_FEATURES = 8  # the combinations of θ that the learned density may depend on
 # Limits of time.

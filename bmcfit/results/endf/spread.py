@@ -2,7 +2,7 @@
 
 The p values are the model's free quantities, and then the amplitudes of the nuclide's defect. The
 two are strongly anticorrelated, so they are always taken together. The P joint values have the
-amplitudes of all nuclides. FactorRows in their P columns give the covariances between nuclides.
+amplitudes of all nuclides. Factors in their P columns give the covariances between nuclides.
 """
 
 from collections.abc import Callable, Collection

@@ -12,7 +12,7 @@ from bmcfit.deck.energies import read_bounds
 from bmcfit.deck.node import Node
 from bmcfit.experiments.data.channels import SAMPLE_COLUMNS, Channels
 from bmcfit.experiments.data.measurement import Binning, Component, Measurement, Stretches
-from bmcfit.experiments.data.points import ENERGY_ROUNDING
+from bmcfit.experiments.data.points import ENERGY_ROUNDING, within
 from bmcfit.formats.dataset import Dataset
 
 MAX_BINS = 100_000
@@ -29,8 +29,7 @@ def read_edges(node: Node) -> Array:
 
 def within_edges(node: Node, edges: Array, data: Dataset, rows: BoolArray) -> BoolArray:
     """Those of the `rows` that lie wholly between the first edge and the last."""
-    inside: BoolArray = rows & (data.energy_low >= edges[0] * (1 - ENERGY_ROUNDING))
-    inside &= data.energy_high <= edges[-1] * (1 + ENERGY_ROUNDING)
+    inside = rows & within(data, edges[0], edges[-1])
     if not inside.any():
         raise node.error(
             f"no point of {data.file} is in these bins: its energies run from "

@@ -59,7 +59,7 @@ def corrected(nucleus: Nucleus, high: float) -> Correction | None:
     known += [level for level in table if level.is_lump and level.energy > top]
     order = sorted(range(len(known)), key=lambda place: known[place].energy)
     better = nucleus._replace(levels=tuple(known[place] for place in order))
-    right, given = (_opening(each, high) for each in (better, nucleus))
+    right, given = (each.levels_open_below(high) for each in (better, nucleus))
     lacking = [level for level in right if level not in given]
     wrong = [level for level in given if level not in right]
     if not lacking and not wrong:
@@ -79,10 +79,6 @@ def _merged(own: Level, known: Level, isomer: float) -> Level:
     return level._replace(energy=own.energy if is_rounded else known.energy)
 
 
-def _opening(nucleus: Nucleus, high: float) -> Sequence[Level]:
-    return (nucleus.levels or ())[: nucleus.open_levels(high)]
-
-
 def _listed(levels: Sequence[Level]) -> str:
     more = len(levels) - _MOST_NAMED
     return ", ".join(map(str, levels[:_MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
@@ -96,7 +92,7 @@ def line_to_paste(nucleus: Nucleus, high: float) -> str:
 
 def with_doubt(nucleus: Nucleus, high: float) -> Nucleus | None:
     """With more channels to the levels of unknown spin, if any opens below `high` in eV."""
-    if all(level.state for level in _opening(nucleus, high)):
+    if all(level.state for level in nucleus.levels_open_below(high)):
         return None
     levels = (e if e.state else e._replace(lumped=_DOUBT * e.weight) for e in nucleus.levels or ())
     return nucleus._replace(levels=tuple(levels))

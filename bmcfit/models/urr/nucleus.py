@@ -87,6 +87,10 @@ class Nucleus(NamedTuple):
         awr = self.target.awr
         return [level.energy * (awr + 1) / awr for level in self.levels or ()]
 
+    def levels_open_below(self, energy: float) -> tuple[Level, ...]:
+        """Those that a neutron of this energy in eV can excite."""
+        return (self.levels or ())[: self.open_levels(energy)]
+
     def open_levels(self, energy: float) -> int:
         """How many levels open below a neutron's energy in eV."""
         return sum(threshold < energy for threshold in self.thresholds)

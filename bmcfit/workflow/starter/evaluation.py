@@ -246,7 +246,7 @@ class StartingNuclide:
         values |= {"radius": self._channel_radius, "Rinf0_slope": self._distant_slope}
         least = len(self._averages.strengths) - 1 if self._averages else 1
         # Where all levels are three units of spin away, as in Ag-109, f waves reach them too.
-        opening = (self.nucleus.levels or ())[: self.nucleus.open_levels(high)]
+        opening = self.nucleus.levels_open_below(high)
         gaps = [abs(each.state.spin - self.nucleus.ground.spin) for each in opening if each.state]
         least = HIGHEST_L if min(gaps, default=0) >= HIGHEST_L else least
         for max_l in range(least, HIGHEST_L):

@@ -72,7 +72,7 @@ def starting_levels(
         heading += "; not from RIPL, whose copy lacks some or all"
     lines = [commented("levels:" if nucleus.levels else "levels: []", heading)]
     lines += [commented(f"  - {e}", _comment(e, levels[e])) for e in nucleus.levels or ()]
-    opening = (nucleus.levels or ())[: nucleus.open_levels(high)]
+    opening = nucleus.levels_open_below(high)
     if unsure := [str(each) for each in opening if each.is_tentative or each.state is None]:
         warnings.append(f"check the levels of {nucleus.name} that are unsure: {', '.join(unsure)}")
     if correction := corrected(nucleus, high):
@@ -145,7 +145,7 @@ def _as_on_tape(
     )
     if known and agree:
         return dict.fromkeys(known, f"from {source}")
-    own = own[: taped.open_levels(top)]
+    own = taped.levels_open_below(top)
     places = pair_up(own, known)
     levels = {}
     for mine, level in enumerate(own):

@@ -16,14 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.models.urr.states import doppler_width
 
 _ENDS = 0.8 ** np.arange(30)
 """The upper energies that are tried, over the top of the list."""
 _THRESHOLDS = (0.1, 0.3)
 """Over the mean reduced width."""
 _FEWEST_LEVELS = 10
-_THERMAL_ENERGY = 0.025852
-"""kT at 300 K, in eV."""
+_TEMPERATURE = 300
+"""In K, at which the levels are taken to have been resolved."""
 _SPACING_FLOOR = 0.02
 """Added in quadrature to ln D0, for what no test on the list can show."""
 _NODES = np.linspace(-7, 7, 57)
@@ -52,14 +53,14 @@ def level_statistics(
     passed = []
     for end in top * _ENDS:
         within = energies <= end
-        doppler_width = math.sqrt(4 * _THERMAL_ENERGY * end / awr)
+        doppler = doppler_width(awr, end, _TEMPERATURE)
         for share in _THRESHOLDS if within.any() else ():
             threshold = share * float(widths[within].mean())
             strong = widths[within & (widths > threshold)]
             if len(strong) < _FEWEST_LEVELS:
                 continue
             found = _posterior(strong, end, threshold, sequences)
-            resolved = doppler_width <= found.spacing / 4
+            resolved = doppler <= found.spacing / 4
             if resolved and _looks_complete(energies[within], widths[within], found, sequences):
                 passed.append(found)
     return min(passed, key=lambda each: each.covariance[0, 0], default=None)

@@ -294,6 +294,71 @@ def test_among_many_parameters_pooled_pushes_find_each_mirror(mirrored, seed):
     assert density.run.evaluations < 250
 
 
+def separate_mirrors(count, centre=1.5, sway=0.0):
+    """x_i² = 1 is measured, and so are x_i + `sway` θ to ±1 and one further parameter for each."""
+    marginals = [NormalPrior(each, 1) for each in np.broadcast_to(centre, count)]
+    marginals += [NormalPrior(0, 1)] * (count + 1)
+
+    def model(z):
+        x, others, theta = z[:count], z[count:-1], z[-1]
+        return np.vstack([x**2, x + sway * theta, others])
+
+    return toy(model, np.ones(3 * count), np.repeat([0.01, 1, 1], count), marginals, 2 * count)
+
+
+def flipped_in(density, w, count):
+    return [np.flatnonzero(x < 0).tolist() for x in density.prior.values(w)[:count].T]
+
+
+@seeds
+@pytest.mark.parametrize("treatment", ["fit", "marginalize"])
+def test_every_one_of_many_separate_mirrors_is_kept(treatment, seed):
+    density = density_of(separate_mirrors(20), treatment)
+    main, secondary, _ = find_modes(density, seed)
+    assert flipped_in(density, main.w, 20) == [[]]
+    assert all([row] in flipped_in(density, secondary.w, 20) for row in range(20))
+
+
+@seeds
+def test_the_best_combination_of_pooled_mirrors_is_the_main_mode(seed):
+    """From the prior's centre, the first three fall to −1, but their data prefer +1."""
+    density = density_of(separate_mirrors(20, np.where(np.arange(20) < 3, -0.2, 1.5)))
+    main, secondary, _ = find_modes(density, seed)
+    assert flipped_in(density, main.w, 20) == [[]]
+    assert all([row] in flipped_in(density, secondary.w, 20) for row in range(20))
+
+
+def test_a_far_mode_is_found_among_pooled_pushes():
+    """All ten stay out at 12 in their pool, but only the first one's data want it there."""
+    wanted = np.where(np.arange(10) == 0, 12, 0)
+
+    def model(z):
+        return np.vstack([(z[:10] - 6) ** 2, z[:10], z[10:]])
+
+    measured, uncertainty = [*[36] * 10, *wanted, *[0] * 10], np.repeat([0.1, 0.6, 1], 10)
+    density = density_of(toy(model, measured, uncertainty, [NormalPrior(0, 1)] * 20, 20))
+    assert find_modes(density, 0).main.w[:10, 0] == pytest.approx(wanted, abs=0.02)
+
+
+@pytest.mark.parametrize(("sway", "most_evaluations"), [(0.3, 150), (1.0, np.inf)])
+def test_a_rare_mirror_gets_its_mean_share_and_cheaply_if_it_is_steady(sway, most_evaluations):
+    density = density_of(separate_mirrors(1, 3.0, sway), "marginalize")
+    secondary = find_modes(density, 0).secondary
+    # The log odds of x = −1 are −6 from the prior, and −2 + 2 sway θ from the data.
+    share = stats.norm.expect(lambda theta: stats.logistic.cdf(-8 + 2 * sway * theta))
+    assert secondary.share == pytest.approx(share, rel=0.03)
+    assert density.run.evaluations < most_evaluations
+
+
+def test_a_mirror_that_is_steady_only_near_the_centre_is_followed_out():
+    """Its log odds −8 + θ³/2 have neither slope nor curvature at θ = 0."""
+    marginals = [NormalPrior(3, 1), NormalPrior(0, 1)]
+    problem = toy(lambda z: [z[0] ** 2, z[0] + z[1] ** 3 / 4], [1, 1], [0.01, 1], marginals, 1)
+    share = stats.norm.expect(lambda theta: stats.logistic.cdf(-8 + theta**3 / 2))
+    secondary = find_modes(density_of(problem, "marginalize"), 0).secondary
+    assert secondary.share == pytest.approx(share, rel=0.1)
+
+
 @seeds
 def test_hopeless_fits_end_early(seed):
     """The two wells differ by far more than e¹⁵, so the worse one needs no precision."""

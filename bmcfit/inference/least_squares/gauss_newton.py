@@ -4,6 +4,7 @@ With the cost's gradient g and Hessian H, the step is s = −(H + λ)⁻¹ g. Th
 is its squared length in posterior standard deviations, and twice the gain that is expected of it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -35,6 +36,14 @@ class Minima(NamedTuple):
     hessian: Array  # (B, f, f)
     converged: BoolArray
     iterations: int
+
+    @staticmethod
+    def joined(parts: Sequence["Minima"]) -> "Minima":
+        if len(parts) == 1:
+            return parts[0]
+        w, *by_fit, iterations = zip(*parts, strict=True)
+        cost, hessian, converged = map(np.concatenate, by_fit)
+        return Minima(np.hstack(w), cost, hessian, converged, max(iterations))
 
     def take(self, fits: IntArray | BoolArray | slice) -> "Minima":
         """Some of the fits."""
@@ -203,8 +212,4 @@ def minimise(
     parts = density.run.map(
         lambda batch: _Batch(density, batch, rows).run(tolerance, limit, together), batches
     )
-    if len(parts) == 1:
-        return parts[0]
-    w, cost, hessian, converged, iterations = zip(*parts, strict=True)
-    arrays = np.hstack(w), np.concatenate(cost), np.concatenate(hessian), np.concatenate(converged)
-    return Minima(*arrays, max(iterations))
+    return Minima.joined(parts)

@@ -5,26 +5,24 @@ Z_l = exp(−U_l)/√det H_l, and so the share Z_l/ΣZ of the probability at the
 """
 
 import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, BoolArray, IntArray
+from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares.gauss_newton import Minima, minimise
+from bmcfit.inference.least_squares.pushes import Pushes
 from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import LOG_UNDERFLOW, LOG_ZERO, TINY, normal_cdf
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
-PUSH = 5.0  # prior standard deviations by which one parameter at a time is displaced
-_NON_NORMAL_PUSH = 2.5  # a prior that is not normal has little room beyond this
 _DISPERSED_STARTS, _DISPERSED_WIDTH = 12, 1.3  # the width is in prior standard deviations
 _TOLERANCE, _ITERATIONS = 3e-3, 60  # of each fit
 _APART = 4.0  # posterior standard deviations between values that belong to different modes
+_CLEAR_GAIN = 0.1  # in the cost, which is far more than two fits of one mode differ by
 # Limits of time.
-_MOST_MODES, _MOST_COMBINATIONS = 10, 32
-_MOST_UNPOOLED = 32  # model parameters, above which they are first pushed in pools
+_MOST_MODES, _MOST_COMBINATIONS = 10, 32  # the first besides those of pooled pushes
 
 
 class SecondaryModes(NamedTuple):
@@ -34,6 +32,18 @@ class SecondaryModes(NamedTuple):
     main_w: Array  # (d, L) the main mode at those same values
     share: float = 0.0  # P = Σ_l Z_l/ΣZ, averaged over the held values
     moment: float = 0.0  # the same with Z_l (1 + Δ_l²), for a distance of Δ_l standard deviations
+
+    def joined(self, other: "SecondaryModes") -> "SecondaryModes":
+        w, main_w = np.hstack([self.w, other.w]), np.hstack([self.main_w, other.main_w])
+        return SecondaryModes(w, main_w, self.share + other.share, self.moment + other.moment)
+
+
+class Followed(NamedTuple):
+    """L modes, the main one first, at each of G sets of held values."""
+
+    w: Array  # (d, L, G)
+    share: Array  # (L, G) Z_l/ΣZ, which is 0 where the mode has merged with an earlier one
+    distance: Array  # (L, G) Δ_l, from the main mode in its standard deviations
 
 
 class Multistart(NamedTuple):
@@ -45,36 +55,35 @@ class Multistart(NamedTuple):
     def _fit(self, starts: Array) -> Minima:
         return minimise(self.density, starts, self.rows, _TOLERANCE, _ITERATIONS)
 
-    def pushed(self, point: Array, push: float) -> Array:
-        """Copies of `point` (d, 1), each with one model parameter set to +push or −push.
-
-        That finds a mirror solution in one parameter. From a random start, other parameters would
-        fall into their own mirrors and hide it.
-        """
-        rows = np.array(sorted({*self.rows} & {*self.density.problem.model_rows}), np.intp)
-        distance = np.where(self.density.prior.non_normal[rows], _NON_NORMAL_PUSH, push)
-        moved, values = rows.repeat(2), np.outer(distance, [1, -1]).ravel()
-        if len(rows) > _MOST_UNPOOLED:
-            suspect = self._pooled_test(point, moved, values)
-            moved, values = moved[suspect], values[suspect]
-        starts = point.repeat(len(moved), axis=1)
-        starts[moved, np.arange(len(moved))] = values
+    def _dispersed(self, held: Array, seed: int) -> Array:
+        """Starts that are spread over the prior, at the columns of `held` in turn."""
+        normals = Sobol(len(self.rows), 1, seed, "starts").normal(_DISPERSED_STARTS)[:, 0]
+        starts = held[:, np.arange(_DISPERSED_STARTS) % held.shape[1]]
+        starts[self.rows] = _DISPERSED_WIDTH * normals
         return starts
 
-    def _pooled_test(self, point: Array, moved: IntArray, values: Array) -> BoolArray:
-        """Which pushes need a fit of their own, by Dorfman's pooled testing.
+    def pushes(self, held: Array, seed: int) -> Pushes:
+        return Pushes.of(self.density, self.rows, self._dispersed(held, seed)[:, :1])
 
-        About √p of the p parameters are pushed at once. One is cleared if the fit brings it back
-        to within a standard deviation of where the fit from `point` itself ends.
+    def _unpooled(self, pushes: Pushes, pools: Minima, best: Minima) -> list[Minima]:
+        """A fit of its own for each pooled push that ended a standard deviation from `best`.
+
+        It starts from `best`, with that one parameter where its pool left it. If one of these is
+        better still, all are made again from there.
         """
-        pools = 2 * math.isqrt(len(moved) // 2)
-        pool = 1 + np.arange(len(moved)) % pools
-        starts = point.repeat(1 + pools, axis=1)
-        starts[moved, pool] = values
-        found, std = self._fit(starts), np.zeros(len(point))
-        std[self.rows] = found.take(slice(1)).std()[:, 0]
-        returned = np.abs(found.w[moved, pool] - found.w[moved, 0]) < std[moved]
-        return np.asarray(~(returned & found.converged[pool] & found.converged[0]))
+        is_settled, ends = pools.converged[pushes.pool], pools.w[pushes.moved, pushes.pool]
+        ended = pushes._replace(values=np.where(is_settled, ends, pushes.values))
+        std = np.zeros(self.density.size)
+        std[self.rows] = best.std()[:, 0]
+        is_away = np.abs(ends - best.w[pushes.moved, 0]) > std[pushes.moved]
+        suspects = pushes.is_pooled & (is_away | ~is_settled)
+        if not suspects.any():
+            return []
+        found = self._fit(ended.alone(suspects).starts(best.w))
+        if found.cost.min() < best.cost[0] - _CLEAR_GAIN:
+            better = found.take(found.cost.argmin(0, keepdims=True))
+            return [*self._unpooled(pushes, pools, better), better]
+        return [found]
 
     def log_share_inside(self, found: Minima) -> Array:
         """(B,) ln Φ(z), where a fit lies z standard deviations inside its tightest bound.
@@ -116,29 +125,38 @@ class Multistart(NamedTuple):
 
     def search(self, held: Array, seed: int) -> tuple[Minima, Array]:
         """The most probable mode at the first column of `held`, and others (d, L) at any column."""
-        columns, pushed = np.arange(held.shape[1]), self.pushed(held[:, :1], PUSH)
+        columns, pushes = np.arange(held.shape[1]), self.pushes(held, seed)
+        pushed = pushes.starts(held[:, :1])
         in_turn = np.arange(_DISPERSED_STARTS) % len(columns)
-        normals = Sobol(len(self.rows), 1, seed, "starts").normal(_DISPERSED_STARTS)[:, 0]
-        dispersed = held[:, in_turn]
-        dispersed[self.rows] = _DISPERSED_WIDTH * normals
         column = np.concatenate([columns, np.zeros(pushed.shape[1], np.intp), in_turn])
-        found = self._fit(np.hstack([held, pushed, dispersed]))
-        if found.cost[column == 0].min() == np.inf:
+        found = self._fit(np.hstack([held, pushed, self._dispersed(held, seed)]))
+        cost = np.where(column == 0, found.cost, np.inf)
+        if cost.min() == np.inf:
             raise self.density.failure(self.density.prior.values(held[:, :1])[:, 0])
-        _, share = self._classify(found, column)
+        first_round = len(column)
+        if pushes.is_pooled.any():
+            pools = found.take(slice(len(columns), len(columns) + pushed.shape[1]))
+            lowest = found.take((cost - self.log_share_inside(found)).argmin(0, keepdims=True))
+            found = Minima.joined([found, *self._unpooled(pushes, pools, lowest)])
+            column = np.pad(column, (0, len(found.cost) - first_round))
+        mode, share = self._classify(found, column)
         best = int(np.where(column == 0, share, 0).argmax())
         # A mode that is alone in its column is the main one, moved by the held values.
         has_company = np.bincount(column, share > 0)[column] > 1
-        others = np.flatnonzero((share > 0) & has_company & (np.arange(len(share)) != best))
+        fits = np.arange(len(share))
+        others = np.flatnonzero((share > 0) & has_company & (fits != best))
         others = others[np.lexsort((-share[others], column[others] > 0))]
-        return found.take(slice(best, best + 1)), found.w[:, others[:_MOST_MODES]]
+        # Each nuclide may have a mirror. A pool's own mode only combines those of its pushes.
+        is_single = (others[:, None] == mode[first_round:]).any(axis=1)
+        is_pool = (others[:, None] == len(columns) + pushes.pool[pushes.is_pooled]).any(axis=1)
+        is_kept = is_single | (~is_pool & (np.cumsum(~is_single & ~is_pool) <= _MOST_MODES))
+        return found.take(slice(best, best + 1)), found.w[:, others[is_kept]]
 
-    def weigh(self, modes: Array, held: Array, weights: Array) -> SecondaryModes:
-        """Fit each of `modes` (d, L), the main one first, at each weighted column of `held`."""
-        if modes.shape[1] == 1:
-            return SecondaryModes(modes[:, :0], modes[:, :0])
-        fits = np.arange(modes.shape[1] * len(weights))
-        origin, column = np.divmod(fits, len(weights))
+    def follow(self, modes: Array, held: Array) -> Followed:
+        """Fit each of `modes` (d, L), the main one first, at each column of `held`."""
+        shape = modes.shape[1], held.shape[1]
+        fits = np.arange(shape[0] * shape[1])
+        origin, column = np.divmod(fits, shape[1])
         starts = held[:, column]
         starts[self.rows] = modes[self.rows][:, origin]
         found = self._fit(starts)
@@ -146,16 +164,27 @@ class Multistart(NamedTuple):
         # Where several fits end in one mode, its share goes to the first of them.
         first = fits.copy()
         np.minimum.at(first, mode[mode >= 0], fits[mode >= 0])
-        shares = np.bincount(first, share * weights[column], len(fits))
-        secondary = shares.reshape(-1, len(weights))[1:]
         main = found.take(origin == 0)
         offset = (found.w - main.w[:, column])[self.rows] / main.std()[:, column]
-        moment = secondary.ravel() @ (1 + np.abs(offset).max(0)[origin > 0] ** 2)
+        return Followed(
+            w=found.w.reshape(-1, *shape),
+            share=np.asarray(np.bincount(first, share, len(fits)), float).reshape(shape),
+            distance=np.abs(offset).max(0).reshape(shape),
+        )
+
+    def weigh(self, modes: Array, held: Array, weights: Array) -> SecondaryModes:
+        """`follow` the modes, and average over the weighted columns of `held`."""
+        if modes.shape[1] == 1:
+            return SecondaryModes(modes[:, :0], modes[:, :0])
+        w, share, distance = self.follow(modes, held)
+        secondary = share[1:] * weights
+        moment = secondary.ravel() @ (1 + distance[1:].ravel() ** 2)
         totals = secondary.sum(1)
         ranked = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
-        best_column = secondary.argmax(1)[ranked]
-        w = found.w.reshape(len(held), -1, len(weights))[:, 1 + ranked, best_column]
-        return SecondaryModes(w, main.w[:, best_column], float(secondary.sum()), float(moment))
+        best = secondary.argmax(1)[ranked]
+        return SecondaryModes(
+            w[:, 1 + ranked, best], w[:, 0, best], float(secondary.sum()), float(moment)
+        )
 
     def recombine(self, modes: Array, mixed: IntArray) -> Array:
         """`modes` (d, L), and those found from other combinations of their values in `mixed`.

@@ -8,7 +8,8 @@ import numpy as np
 from bmcfit.arrays import Array
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares.gauss_newton import Minima, minimise
-from bmcfit.inference.least_squares.modes import PUSH, Multistart, SecondaryModes
+from bmcfit.inference.least_squares.modes import Multistart, SecondaryModes
+from bmcfit.inference.least_squares.pushes import PUSH, Pushes
 from bmcfit.inference.sobol import Sobol
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
@@ -16,6 +17,9 @@ _FAR_NUISANCE = 3.0  # standard deviations along θ's first two axes at which th
 _FAR_PUSHES = (1.5 * PUSH, 30.0)  # the range of pushes that make a second search worth while
 _FAR_ITERATIONS = 8
 _WEIGHED_DRAWS = 16  # of θ, over which a mode's share is averaged
+_RARE = 3e-3  # a share that is too small for its exact value to matter
+_STEADY_VARIANCE = 1.0  # of a mode's log odds over θ, below which they are taken as linear
+_STEADY_EXCESS = 2.0  # the factor by which a share far out may exceed that line's
 _NOTICEABLE = 1e-4  # a secondary mode's moment, from which θ is drawn wider for it
 _COMMON = 0.05  # a share of the probability that plain draws of θ meet often enough
 _WIDENED_AXES, _WIDENING = 4, 0.9  # k such axes are each drawn 1 + 0.9/k^¼ times too wide
@@ -75,6 +79,25 @@ class Modes(NamedTuple):
     nuisance: NuisanceProposal  # widened towards any mode that wins only far out
 
 
+def _better_far_out(fits: Multistart, main: Array, pushes: Pushes, excess: float) -> Array | None:
+    """(d, 1) the best that rough fits find after pushes from `main`, if that is better.
+
+    A pooled push is tried alone if it stays beyond the range of the first search, unless its prior
+    and its own experiments already have more of a misfit than the `excess` χ² − N at `main`.
+    """
+    starts = np.hstack([main, pushes.starts(main)])
+    # These fits are rough, to one standard deviation, so a better one must win by 1 in U.
+    far = minimise(fits.density, starts, fits.rows, 1.0, _FAR_ITERATIONS, starts.shape[1])
+    cost = far.cost - fits.log_share_inside(far)
+    if cost.min() < cost[0] - 1:
+        return far.w[:, cost.argmin(), None]
+    ends = far.w[pushes.moved, 1 + pushes.pool]
+    suspects = pushes.is_pooled & (np.abs(ends) > PUSH)
+    if suspects.any():
+        suspects &= ~(pushes.own_excess(fits.density, far.w[:, 1:]) + ends**2 > excess)
+    return _better_far_out(fits, main, pushes.alone(suspects), excess) if suspects.any() else None
+
+
 def _search_near_and_far(fits: Multistart, held: Array, seed: int) -> tuple[Minima, Array]:
     """`search`, and a second one further out if the fit is so poor that a prior may be wrong.
 
@@ -85,14 +108,38 @@ def _search_near_and_far(fits: Multistart, held: Array, seed: int) -> tuple[Mini
     excess = density.chi2(main.w)[0][0] - density.problem.points
     push = min(math.sqrt(max(excess, 0)), _FAR_PUSHES[1])
     if push > _FAR_PUSHES[0]:
-        starts = np.hstack([main.w, fits.pushed(main.w, push)])
-        # These fits are rough, to one standard deviation, so a better one must win by 1 in U.
-        far = minimise(density, starts, fits.rows, 1.0, _FAR_ITERATIONS, starts.shape[1])
-        cost = far.cost - fits.log_share_inside(far)
-        if cost.min() < cost[0] - 1:
-            better, _ = fits.search(far.w[:, cost.argmin(), None], seed)
-            return better, np.hstack([main.w, others])
+        pushes = fits.pushes(held, seed).reaching(push, density)
+        if (start := _better_far_out(fits, main.w, pushes, excess)) is not None:
+            return fits.search(start, seed)[0], np.hstack([main.w, others])
     return main, others
+
+
+def _steady_modes(fits: Multistart, modes: Array, held: Array) -> tuple[SecondaryModes, Array]:
+    """The rare ones among `modes` (d, L) whose odds θ hardly changes, and the others (d, L′).
+
+    Their log odds are nearly linear in θ, with a gradient g, so that their mean share is that at
+    θ's centre times exp(½ gᵀ C g). Fits at `held`, whose first column is that centre, must bear it
+    out. The main mode comes first, in `modes` and among the others.
+    """
+    density, (w, share, distance) = fits.density, fits.follow(modes, held)
+    f, drawn = len(density.free), density.drawn
+    local = density.expand(w[..., 0], density.varied)
+    # The gradient and the curvature of each minimum's cost, as a function of θ.
+    _, response = local.conditional(f)
+    curvature = local.hessian[:, f:, f:] + local.hessian[:, f:, :f] @ response
+    gradient, root = (local.gradient[0] - local.gradient)[:, f:], density.prior.root[drawn, f:]
+    variance = ((gradient @ root) ** 2).sum(1)
+    variance += 0.5 * ((root.T @ (curvature - curvature[0]) @ root) ** 2).sum(axis=(1, 2))
+    expected = share[:, :1] * np.exp(gradient @ held[drawn])
+    is_steady = (variance < _STEADY_VARIANCE) & (share[:, 0] > 0) & (share[:, 0] < _RARE)
+    is_steady &= (share <= _STEADY_EXCESS * expected).all(axis=1)
+    is_other = ~is_steady & share.any(axis=1)
+    is_steady[0], is_other[0] = False, True
+    mean = share[:, 0] * np.exp(0.5 * variance, where=is_steady, out=np.zeros(len(share)))
+    moments = mean * (1 + np.where(is_steady, distance[:, 0], 0) ** 2)
+    ranked = np.argsort(-mean, kind="stable")[: np.count_nonzero(mean)]
+    steady = w[:, ranked, 0], w[:, 0, :1].repeat(len(ranked), axis=1)
+    return SecondaryModes(*steady, float(mean.sum()), float(moments.sum())), modes[:, is_other]
 
 
 def _along_lines(fits: Multistart, modes: Modes) -> Modes:
@@ -132,7 +179,13 @@ def find_modes(density: PosteriorDensity, seed: int) -> Modes:
     modes = np.hstack([main.w, others])
     if not (others.size and density.drawn.size):
         return Modes(main, fits.weigh(modes, centre, np.ones(1)), nuisance)
+    steady, modes = _steady_modes(fits, modes, searched)
+    if modes.shape[1] == 1:
+        return Modes(main, steady, nuisance)
     # The searched values carry next to no weight, but keep the modes that exist only there.
     held = np.hstack([nuisance.draw(_WEIGHED_DRAWS, seed, "modes")[0], searched])
     weights = np.where(np.arange(held.shape[1]) < _WEIGHED_DRAWS, 1 / _WEIGHED_DRAWS, 1e-30)
-    return _along_lines(fits, Modes(main, fits.weigh(modes, held, weights), nuisance))
+    weighed = fits.weigh(modes, held, weights)
+    _, changing, nuisance = _along_lines(fits, Modes(main, weighed, nuisance))
+    first, second = sorted([changing, steady], key=lambda each: each.share, reverse=True)
+    return Modes(main, first.joined(second), nuisance)

@@ -1,12 +1,14 @@
 """The channels of a compound nucleus, and their layout for a list of cross sections.
 
 A *cell* is one compound spin and parity at the energy of one wanted cross section. Cells differ in
-their number of open channels, so they are sorted by it, most first. *Slot* j then holds the j-th
-channel of the first n_j cells, and a sum over each cell's channels is one slice addition a slot.
+their number of open channels. *Slot* j holds the j-th channel of the cells that have one, and the
+cells are so sorted that these are a run. A sum over each cell's channels is then one slice addition
+a slot.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -119,6 +121,10 @@ class ChannelLayout(NamedTuple):
     entrances: tuple[Slot, ...]
     others: tuple[Slot, ...]
 
+    def in_single_precision(self) -> "ChannelLayout":
+        names = ("captures", "multiplicity", "exits")
+        return self._replace(**{name: getattr(self, name).astype(np.float32) for name in names})
+
     def per_cell(self, by_channel: Array) -> Array:
         """The sum over each cell's channels, (C, B) from (N, B)."""
         total = by_channel[self.entrances[0].channels].copy()
@@ -135,18 +141,17 @@ class Scheme:
         rows = [channels_of(nucleus, state) for state in self.states]
         elastic = [sum(channel.level == 0 for channel in row) for row in rows]
         self._entrances = max(elastic)
-        # Padding of no multiplicity goes first, so that the elastic channels end in one column.
-        starts = [self._entrances - count for count in elastic]
-        width = max(start + len(row) for start, row in zip(starts, rows, strict=True))
+        # Padding of no multiplicity follows the elastic channels, so that the others line up.
+        width = self._entrances + max(len(row) - n for row, n in zip(rows, elastic, strict=True))
         table = np.zeros((len(rows), width, len(Channel._fields)))
-        for padded, start, row in zip(table, starts, rows, strict=True):
-            padded[start : start + len(row)] = row
+        for padded, count, row in zip(table, elastic, rows, strict=True):
+            others = range(self._entrances, self._entrances + len(row) - count)
+            padded[[*range(count), *others]] = row
         self._level, self._wave = table[..., 0].astype(int), table[..., 1].astype(int)
         self._multiplicity = table[..., 2]
         # The energy at which each opens. FISSION indexes the last entry, and padding never opens.
         self._opens = np.array([0.0, *nucleus.thresholds, 0.0])[self._level]
         self._opens[self._multiplicity == 0] = np.inf
-        self._opens[:, : self._entrances] = 0
 
     def open_channels(self, energies: Array) -> IntArray:
         """How many channels are open at each energy, in all states together."""
@@ -159,14 +164,19 @@ class Scheme:
         exits = is_open & np.array([included[reaction] for reaction in reactions])
         captures = np.array([reaction in ("capture", "elastic") for reaction in reactions])
         output, state = np.nonzero(captures[:, None] | exits.any(axis=2))
-        most_open_first = np.argsort(-is_open[output, state].sum(axis=1), kind="stable")
-        output, state = output[most_open_first], state[most_open_first]
+        # A state has one elastic channel or two, with l and l + 2. The number of other channels
+        # rises through the cells that have two, and falls through the rest.
+        has_two = is_open[output, state, : self._entrances].sum(axis=1) > 1
+        others = is_open[output, state, self._entrances :].sum(axis=1)
+        order = np.lexsort((np.where(has_two, others, -others), ~has_two))
+        output, state = output[order], state[order]
         slot, cell = np.nonzero(is_open[output, state].T)
-        sizes = np.bincount(slot).tolist()
+        starts = np.flatnonzero(np.diff(slot, prepend=-1)).tolist()
         slots = tuple(
-            Slot(slice(end - size, end), slice(size))
-            for size, end in zip(sizes, np.cumsum(sizes).tolist(), strict=True)
+            Slot(slice(start, stop), slice(cell[start], cell[stop - 1] + 1))
+            for start, stop in pairwise([*starts, len(slot)])
         )
+        entrances = np.count_nonzero(slot[starts] < self._entrances)
         count = self._multiplicity[state[cell], slot, None]
         return ChannelLayout(
             output=output,
@@ -177,8 +187,8 @@ class Scheme:
             wave=self._wave[state[cell], slot],
             multiplicity=count,
             exits=count * exits[output[cell], state[cell], slot, None],
-            entrances=slots[: self._entrances],
-            others=slots[self._entrances :],
+            entrances=slots[:entrances],
+            others=slots[entrances:],
         )
 
     def _included(self, reaction: str) -> BoolArray:

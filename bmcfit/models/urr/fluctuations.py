@@ -20,13 +20,32 @@ _STEP = 0.5
 _Y = np.arange(-2.5, 40, _STEP)
 NODES = 0.7 * np.exp(_Y - np.exp(-_Y))
 WEIGHTS = _STEP * NODES * (1 + np.exp(-_Y))
-# With `_outer`, these give f = t × slope + 1, and ln(w exp(−t × rate)).
-_AFFINE = np.stack([NODES, np.ones_like(NODES)], axis=1)
-_DECAY = np.stack([-NODES, np.log(WEIGHTS)], axis=1)
 NEGLIGIBLE = 27.0
 """Nodes are left out where τ T_γ is above this in every cell."""
-_LOG_FLOOR = -150.0
+_NEGLIGIBLE_IN_SINGLE = 14.0
+_LOG_FLOOR = -60.0
 """For ln F, since exp is slow where it underflows, and so are products of its results."""
+
+
+def _condensed(top: float, count: int) -> tuple[Array, Array]:
+    """The rule, with Gauss's `count` nodes in ln(t + ½) for its own below t = `top`.
+
+    They are the eigenvalues of that variable among the polynomials that those weights make
+    orthonormal (Golub and Welsch). No f_c has its zero above t = −½.
+    """
+    is_low = top > NODES
+    variable, weights = np.log(NODES[is_low] + 0.5), WEIGHTS[is_low]
+    basis = np.linalg.qr(np.sqrt(weights)[:, None] * np.vander(variable, count, increasing=True))[0]
+    roots, vectors = np.linalg.eigh(basis.T * variable @ basis)
+    nodes, weights = np.exp(roots) - 0.5, weights.sum() * vectors[0] ** 2
+    return np.append(nodes, NODES[~is_low]), np.append(weights, WEIGHTS[~is_low])
+
+
+# Four nodes do as well as those seven for these integrands, as tried on random sets of channels.
+_NODES, _WEIGHTS = _condensed(1.0, 4)
+# With `_outer`, these give f = t × slope + 1, and ln(w exp(−t × rate)).
+_AFFINE = np.stack([_NODES, np.ones_like(_NODES)], axis=1)
+_DECAY = np.stack([-_NODES, np.log(_WEIGHTS)], axis=1)
 
 
 class Gradient(NamedTuple):
@@ -41,7 +60,10 @@ class Gradient(NamedTuple):
 
 
 class Integral:
-    """The integral of each cell, as `value` (C, B), from T_γ (C, B), and T_c and ν_c (N, B)."""
+    """The integral of each cell, as `value` (C, B), from T_γ (C, B), and T_c and ν_c (N, B).
+
+    It is computed in their precision, which must be the layout's.
+    """
 
     def __init__(
         self, layout: ChannelLayout, capture: Array, transmission: Array, dof: Array
@@ -55,7 +77,8 @@ class Integral:
         self._channel_step = self._step.take(layout.cell, axis=0)
         rate = np.where(capture >= 0, capture * self._step, np.nan)
         slowest = np.fmin.reduce(rate, axis=None, initial=1.0)
-        self._count = int(NODES.searchsorted(NEGLIGIBLE / max(slowest, 1e-300)))
+        negligible = _NEGLIGIBLE_IN_SINGLE if rate.dtype == np.float32 else NEGLIGIBLE
+        self._count = int(_NODES.searchsorted(negligible / max(float(slowest), 1e-300)))
         self._fill(rate, 2 * per_dof * self._channel_step)
         self._entering = self._weighted_entrances.sum(axis=0)
         self._leaving = np.zeros_like(transmission)
@@ -69,7 +92,7 @@ class Integral:
         layout, count = self._layout, self._count
         # One allocation, which malloc keeps for the next call. Several would each be returned to
         # the system, and faulting their pages in again costs more than the arithmetic.
-        space = np.empty(count * (3 * slope.size + 4 * rate.size))
+        space = np.empty(count * (3 * slope.size + 4 * rate.size), rate.dtype)
         by_channel, by_cell = space[: 3 * count * slope.size], space[3 * count * slope.size :]
         self._log, self._inverse, self._work = by_channel.reshape(3, count, *slope.shape)
         weighted, entrances, *self._spare = by_cell.reshape(4, count, *rate.shape)
@@ -81,13 +104,14 @@ class Integral:
         np.multiply(self._log, 0.5 * layout.multiplicity * self._dof, out=self._work)
         for slot in layout.entrances + layout.others:
             weighted[:, slot.cells] -= self._work[:, slot.channels]
-        np.exp(np.maximum(weighted, _LOG_FLOOR, out=weighted), out=weighted)
+        np.exp(weighted.clip(_LOG_FLOOR, np.inf, out=weighted), out=weighted)
 
         strength = layout.multiplicity * self._transmission
-        first, *rest = (slot.channels for slot in layout.entrances)
+        (first, _), *rest = layout.entrances
         np.multiply(self._inverse[:, first], strength[first], out=entrances)
-        for channels in rest:
-            entrances += np.multiply(self._inverse[:, channels], strength[channels], self._spare[0])
+        for channels, cells in rest:
+            work = self._work[:, channels]
+            entrances[:, cells] += np.multiply(self._inverse[:, channels], strength[channels], work)
         entrances *= weighted
         self._weighted, self._weighted_entrances = weighted, entrances
 
@@ -103,7 +127,7 @@ class Integral:
             exits[:, slot.cells] += self._work[:, slot.channels]
         np.multiply(exits, self._weighted_entrances, out=integrand)
         weighted_exits = np.multiply(exits, self._weighted, out=exits)
-        moment = np.multiply(integrand, NODES[: self._count, None, None], out=self._weighted)
+        moment = np.multiply(integrand, _NODES[: self._count, None, None], out=self._weighted)
         squared = np.square(inverse, out=self._work)
 
         # A channel acts through F, by ∫ t FAX/f (`damping`) and ∫ FAX ln f (`spread`). It also
@@ -130,9 +154,9 @@ class Integral:
 
 def _outer(basis: Array, slope: Array, out: Array) -> None:
     """out[q] = basis[q, 0] slope + basis[q, 1], in one pass."""
-    terms = np.ones((2, slope.size))
+    terms = np.ones((2, slope.size), slope.dtype)
     terms[0] = slope.ravel()
-    np.dot(basis, terms, out=out.reshape(len(basis), -1))
+    np.dot(basis.astype(slope.dtype, copy=False), terms, out=out.reshape(len(basis), -1))
 
 
 def _contract(by_cell: Array, by_channel: Array, slot: tuple[slice, slice], out: Array) -> None:

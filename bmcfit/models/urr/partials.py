@@ -18,7 +18,7 @@ from bmcfit.models.urr.kernels import Part
 from bmcfit.models.urr.waves import Waves, WaveState, unit_area
 from bmcfit.models.urr.widths import Fission, capture_widths
 
-CACHED_CHANNELS = 12_000
+CACHED_CHANNELS = 24_000
 """Channels × parameter sets that are worked on at once."""
 
 
@@ -98,20 +98,22 @@ class Partials:
         self._to_outputs = RowSum(layout.output, size)
 
     def evaluate(self, values: Array, jacobian: Array | None = None) -> Array:
-        return self._to_outputs(self._cells(values, jacobian))
+        return self._to_outputs(self._cells(self._layout, values, jacobian))
 
     def by_state(self, values: Array) -> Array:
-        """(states, K, B) what each compound state adds to each cross section."""
-        return _spread(self._cells(values), self._capture_rows, self._by_state_shape)
+        """(states, K, B) what each compound state adds to each cross section, to about 1e-6."""
+        cells = self._cells(self._layout.in_single_precision(), values)
+        return _spread(cells, self._capture_rows, self._by_state_shape)
 
     @np.errstate(all="ignore")
-    def _cells(self, values: Array, jacobian: Array | None = None) -> Array:
-        layout, state = self._layout, self._waves(values)
-        capture, transmission = self._transmissions(values, state)
+    def _cells(self, layout: ChannelLayout, values: Array, jacobian: Array | None = None) -> Array:
+        """(C, B) what each cell adds, computed in the precision of `layout`."""
+        state = self._waves(values)
+        capture, table = (each.astype(layout.exits.dtype) for each in self._tables(values, state))
+        transmission, power = (each.take(self._source, axis=0) for each in (table, table**0.212))
         total = capture + layout.per_cell(layout.multiplicity * transmission)
         # Moldauer's fit for ν, as in the module's docstring. A fission channel has its own.
         damping = np.exp(-0.228 * total).take(layout.cell, axis=0)
-        power = transmission**0.212
         dof = 1.78 + (transmission * power - 0.78) * damping
         if self._fission:
             dof[self._fissions] = self._fission.dof(values)[layout.wave[self._fissions]]
@@ -130,14 +132,14 @@ class Partials:
             self._chain(jacobian, values, state, by_capture + by_total, by_transmission)
         return np.asarray(self._weight * integral.value)
 
-    def _transmissions(self, values: Array, state: WaveState) -> tuple[Array, Array]:
-        """T_γ of each cell (C, B), and T of each channel (N, B)."""
+    def _tables(self, values: Array, state: WaveState) -> tuple[Array, Array]:
+        """T_γ of each cell (C, B), and the table of the other T."""
         count = values.shape[1]
         table = _rows(neutron_transmission(state), count)
         if self._fission:
             table = np.concatenate([table, _rows(self._fission(values), count)])
         capture = _rows(self._capture(values), count)
-        return capture.take(self._capture_rows, axis=0), table.take(self._source, axis=0)
+        return capture.take(self._capture_rows, axis=0), table
 
     def _chain(
         self, jacobian: Array, values: Array, state: WaveState, by_capture: Array, by_channel: Array

@@ -27,7 +27,9 @@ def test_it_follows_the_model_on_sets_that_it_has_not_seen(name, runs, tolerance
 
 
 @pytest.mark.parametrize("reach", [1, 12])
-def test_its_derivatives_are_its_own_within_and_beyond_the_fitted_range(reach):
+def test_its_derivatives_are_its_own_within_and_beyond_the_fitted_range(reach, monkeypatch):
+    # Differences need more digits than single precision has.
+    monkeypatch.setattr("bmcfit.models.urr.ridge._PRECISION", np.float64)
     model, values, is_positive = stage_and_draws("evaluation", 300, 1)
     cheap, centre = model.stand_in(values, is_positive), values.mean(1, keepdims=True)
     points = np.where(
@@ -42,6 +44,25 @@ def test_its_derivatives_are_its_own_within_and_beyond_the_fitted_range(reach):
         np.testing.assert_allclose(
             slopes * step[row], differences, rtol=1e-4, atol=1e-12 * outputs.max()
         )
+
+
+@pytest.mark.parametrize("runs", TRAINING_RUNS)
+def test_single_precision_keeps_six_digits_of_it_and_five_of_its_derivatives(runs, monkeypatch):
+    model, values, is_positive = stage_and_draws("evaluation", runs, 4)
+    outputs, jacobian = model.stand_in(values, is_positive).linearise(values[:, :100])
+    monkeypatch.setattr("bmcfit.models.urr.ridge._PRECISION", np.float64)
+    double, slopes = model.stand_in(values, is_positive).linearise(values[:, :100])
+    np.testing.assert_allclose(outputs, double, rtol=1e-6)
+    changes = values.std(1)[:, None, None] * np.abs([jacobian - slopes, slopes])
+    assert (changes[0] <= 1e-5 * changes[1].max(0)).all()
+
+
+@pytest.mark.parametrize("name", ["evaluation", "tungsten"])
+def test_the_states_on_which_it_is_fitted_add_up_to_the_model(name):
+    model, values, _ = stage_and_draws(name, 20, 5)
+    for kernel, _, by_state, inputs in (part for part in model.parts if part.by_state):
+        exact = kernel.evaluate(values[inputs])
+        np.testing.assert_allclose(by_state(values[inputs]).sum(0), exact, rtol=1e-6)
 
 
 def test_it_is_finite_wherever_a_prior_can_reach():

@@ -6,12 +6,13 @@ the inputs, it is a ridge function (Constantine, Active Subspaces, 2015):
 
     σ_k = Σ_states exp(b_sk · z + P_sk(A_s z))
 
-The few rows of A_s are the directions in which the state is most curved, and P is a polynomial.
-Far beyond the fitted range P stays as it is there, so that the stand-in goes on as a power law.
+The rows of A_s are the directions in which the state is most curved, and P is a polynomial whose
+degree is highest in the first of them. Far beyond the fitted range P stays as it is there, so that
+the stand-in goes on as a power law. It is fitted in double precision, and evaluated in single.
 """
 
+import math
 from functools import cache
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -19,44 +20,58 @@ import numpy as np
 from bmcfit.arrays import Array, BoolArray, IntArray
 
 # Tuned on the reference cases and on first decks from real data. Their accuracy is checked in use.
-_COARSE, _FINE = (4, 3), (6, 4)  # the number of curved directions, and the degree
-_SETS_FOR_FINE = 1500  # about seven for each of its coefficients
+# From so many fitted sets on, the number of directions in the terms of degree 2, 3, 4 and 5.
+_DIRECTIONS = {0: (7, 3), 500: (7, 4, 2), 1500: (12, 6, 4, 2)}
 _REACH = 1.5  # times the fitted range, up to which the polynomial is followed
 _RIDGE = 1e-9  # in units of the number of sets, which keeps the normal equations definite
-_CACHED_VALUES = 60_000  # states × outputs × parameter sets that are worked on at once
-# Guards against overflow.
-_LEAST_VALUE, _LARGEST_LOG = 1e-300, 30.0
+_CACHED_VALUES = 400_000  # states × (outputs + terms) × parameter sets that are worked on at once
+_PRECISION = np.float32
+# Guards against overflow and underflow.
+_LEAST_VALUE, _LEAST_SHARE, _LARGEST_EXPONENT = 1e-300, 1e-15, 60.0
 
 
 class _Monomials(NamedTuple):
-    """The T monomials of m variables up to a degree, in ascending degree. The first is 1."""
+    """T monomials of m variables, in ascending degree. They begin with 1 and the variables."""
 
     steps: tuple[tuple[slice, slice, int], ...]
-    """Runs of monomials, each of which is a run of lower ones times one variable."""
+    """Runs of the others, each of which is a run of lower ones times the monomial of a variable."""
+    lower: IntArray
+    """(T′,) those that are the derivative of another."""
     derivatives: Array
-    """(m, T, T′) each one's derivatives, in terms of the T′ of lower degree."""
+    """(m, T, T′) each one's derivatives, in terms of those."""
 
-    def __call__(self, u: Array, out: Array) -> None:
-        """Fill (S, T, B) from the variables (S, m, B)."""
-        out[:, 0] = 1
+    @property
+    def size(self) -> int:
+        return int(self.derivatives.shape[1])
+
+    def complete(self, table: Array) -> None:
+        """Fill (T, ...), whose rows 1 to m hold the variables."""
+        table[0] = 1
         for higher, lower, variable in self.steps:
-            np.multiply(out[:, lower], u[:, variable, None], out=out[:, higher])
+            np.multiply(table[lower], table[variable], out=table[higher])
 
 
 @cache
-def _monomials(count: int, degree: int) -> _Monomials:
-    terms = [t for d in range(degree + 1) for t in combinations_with_replacement(range(count), d)]
-    place, steps = {term: index for index, term in enumerate(terms)}, []
-    for power in range(1, degree + 1):
+def _monomials(counts: tuple[int, ...]) -> _Monomials:
+    """Those of degree d ≥ 2 are in the first `counts[d − 2]` variables. The counts do not rise."""
+    terms = [(), *((variable,) for variable in range(counts[0]))]
+    steps, first = [], 1
+    for count in counts:
+        below = terms[first:]
         for variable in range(count):
-            run = [term for term in terms if len(term) == power and term[0] == variable]
-            first, lower = place[run[0]], place[run[0][1:]]
-            steps.append((slice(first, first + len(run)), slice(lower, lower + len(run)), variable))
-    derivatives = np.zeros((count, len(terms), sum(len(term) < degree for term in terms)))
+            # Each degree is in the order of its terms' last variables, so these are a run.
+            run = [(*term, variable) for term in below if term[-1] <= variable]
+            higher = slice(len(terms), len(terms) + len(run))
+            steps.append((higher, slice(first, first + len(run)), 1 + variable))
+            terms += run
+        first += len(below)
+    place = {term: index for index, term in enumerate(terms)}
+    derivatives = np.zeros((counts[0], len(terms), len(terms)))
     for term in terms:
         for index, variable in enumerate(term):
             derivatives[variable, place[term], place[term[:index] + term[index + 1 :]]] += 1
-    return _Monomials(tuple(steps), derivatives)
+    lower = np.flatnonzero(derivatives.any(axis=(0, 1)))
+    return _Monomials(tuple(steps), lower, derivatives[:, :, lower])
 
 
 def _least_squares(features: Array, targets: Array) -> Array:
@@ -67,11 +82,12 @@ def _least_squares(features: Array, targets: Array) -> Array:
 
 def _curved_directions(z: Array, logs: Array, shares: Array) -> Array:
     """(S, p, p) the eigenvectors of Σ_k share² H², most curved first. H are `logs`' Hessians."""
-    p, monomials = len(z), _monomials(len(z), 2)
-    features = np.empty((1, monomials.derivatives.shape[1], z.shape[1]))
-    monomials(z[None], features)
-    quadratic = _least_squares(features[0], logs.reshape(-1, z.shape[1])) * shares.reshape(-1, 1)
-    hessians = np.einsum("ct,itj->cij", quadratic, monomials.derivatives[:, :, 1:], optimize=True)
+    p, monomials = len(z), _monomials((len(z),))
+    features = np.empty((monomials.size, z.shape[1]))
+    features[1 : 1 + p] = z
+    monomials.complete(features)
+    quadratic = _least_squares(features, logs.reshape(-1, z.shape[1])) * shares.reshape(-1, 1)
+    hessians = np.tensordot(quadratic, monomials.derivatives[:, :, 1:], (1, 1))
     stacked = hessians.reshape(len(logs), -1, p)
     return np.asarray(np.linalg.eigh(stacked.mT @ stacked)[1].mT[:, ::-1])
 
@@ -90,47 +106,50 @@ class Ridge:
         self._scale = 1 / np.where(std > 1e-12 * np.abs(self._centre), std, np.inf)
         z = (coordinates - self._centre) * self._scale
 
-        self._sign = np.sign(parts.sum(axis=(0, 2)))[:, None]
-        sizes = np.abs(parts)
-        # A state that adds nothing gets a size that is lost in the sum, but does not underflow.
-        whole = sizes.sum(0).mean(1, keepdims=True)
-        logs = np.log(np.maximum(sizes, 1e-30 * whole + _LEAST_VALUE))
-        axes = _curved_directions(z, logs, sizes.mean(2) / (whole.T + _LEAST_VALUE))
+        self._whole = whole = parts.sum(0).mean(1, keepdims=True)
+        # A state that adds nothing gets a share that is lost in the sum.
+        shares = np.maximum(np.abs(parts) / (np.abs(whole) + _LEAST_VALUE), _LEAST_SHARE)
+        logs = np.log2(shares)
+        axes = _curved_directions(z, logs, shares.mean(2))
         # In these axes the polynomial takes the first m variables, and the rest are linear.
-        turned = axes @ z
-        self._axes = axes / np.maximum(turned.std(2, keepdims=True), 1e-6)
-        directions, degree = _FINE if z.shape[1] >= _SETS_FOR_FINE else _COARSE
-        self._m = m = min(directions, len(z))
-        curved = (self._axes @ z)[:, :m]
-        self._low, self._high = (_REACH * end(curved, 2, keepdims=True) for end in (np.min, np.max))
-        self._monomials = _monomials(m, degree)
-        self._coefficients = self._fitted(self._features(z)[0], logs)
+        axes /= np.maximum((axes @ z).std(2, keepdims=True), 1e-6)
+        directions = _DIRECTIONS[max(sets for sets in _DIRECTIONS if sets <= z.shape[1])]
+        self._monomials = _monomials(tuple(min(count, len(z)) for count in directions))
+        self._m = m = len(self._monomials.derivatives)
+        self._axes = axes.transpose(1, 0, 2).reshape(-1, len(z))
+        curved = (axes[:, :m] @ z).transpose(1, 0, 2)
+        self._range = [_REACH * end(curved, 2, keepdims=True) for end in (np.min, np.max)]
+        coefficients = self._fitted(self._features(z).transpose(1, 0, 2), logs)
 
-        derivatives, (states, size, _) = self._monomials.derivatives, parts.shape
-        terms = derivatives.shape[1]
-        slopes = np.einsum("skt,jtl->sjkl", self._coefficients[..., :terms], derivatives)
-        self._slopes = slopes.reshape(states, m * size, -1)
-        self._linear = (self._coefficients[..., terms:] @ self._axes).transpose(1, 2, 0).copy()
-        self._to_inputs = self._axes[:, :m].reshape(states * m, -1).T.copy()
-        self.batch = max(_CACHED_VALUES // (states * size), 16)
+        (states, size, _), terms = parts.shape, self._monomials.size
+        slopes = coefficients[:, None, :, :terms] @ self._monomials.derivatives
+        self._slopes = slopes.reshape(states, m * size, -1).astype(_PRECISION)
+        linear = (coefficients[..., terms:] @ axes).transpose(1, 2, 0)
+        self._linear = np.ascontiguousarray(linear, _PRECISION)
+        self._to_inputs = np.ascontiguousarray(axes[:, :m].reshape(states * m, -1).T, _PRECISION)
+        self._coefficients = np.ascontiguousarray(coefficients, _PRECISION)
+        self._axes = self._axes.astype(_PRECISION)
+        self._range = [end.astype(_PRECISION) for end in self._range]
+        self.batch = max(_CACHED_VALUES // (states * (size + terms)), 16)
 
     def _coordinates(self, values: Array) -> Array:
         coordinates = values.copy()
         coordinates[self._logarithmic] = np.log(np.maximum(values[self._logarithmic], _LEAST_VALUE))
         return coordinates
 
-    def _features(self, z: Array) -> tuple[Array, BoolArray]:
-        """(S, T + p, B) the monomials and the turned z, and (S, m, B) where none was clipped."""
-        terms = self._monomials.derivatives.shape[1]
-        features = np.empty((len(self._axes), terms + len(z), z.shape[1]))
-        curved = np.matmul(self._axes, z, out=features[:, terms:])[:, : self._m]
-        clipped = np.minimum(np.maximum(curved, self._low), self._high)
-        self._monomials(clipped, features)
-        return features, clipped == curved
+    def _features(self, z: Array) -> Array:
+        """(T + p, S, B) the monomials of the clipped turned z, and then that z unclipped."""
+        terms, (low, high) = self._monomials.size, self._range
+        features = np.empty((terms + len(z), low.shape[1], z.shape[1]), z.dtype)
+        np.matmul(self._axes, z, out=features[terms:].reshape(-1, z.shape[1]))
+        clipped = np.maximum(features[terms : terms + self._m], low, out=features[1 : 1 + self._m])
+        np.minimum(clipped, high, out=clipped)
+        self._monomials.complete(features)
+        return features
 
     def _fitted(self, features: Array, logs: Array) -> Array:
         """The plane comes first, so that it holds the mean slopes, which alone go on outside."""
-        terms = self._monomials.derivatives.shape[1]
+        terms = self._monomials.size
         plane = [0, *range(terms, features.shape[1])]
         first = _least_squares(features[:, plane], logs)
         coefficients = _least_squares(features, logs - first @ features[:, plane])
@@ -142,23 +161,27 @@ class Ridge:
 
     @np.errstate(all="ignore")
     def evaluate(self, values: Array, jacobian: Array | None = None) -> Array:
-        features, is_inside = self._features(
-            (self._coordinates(values) - self._centre) * self._scale
-        )
-        parts = self._coefficients @ features
-        np.exp(np.minimum(parts, _LARGEST_LOG, out=parts), out=parts)
+        z = (self._coordinates(values) - self._centre) * self._scale
+        features = self._features(z.astype(_PRECISION))
+        shares = self._coefficients @ features.transpose(1, 0, 2)
+        np.exp2(shares.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT, out=shares), out=shares)
         if jacobian is not None:
-            states, size, count = parts.shape
-            slopes = self._slopes @ features[:, : self._slopes.shape[2]]
-            slopes = slopes.reshape(states, self._m, size, count)
-            slopes *= parts[:, None]
-            if not is_inside.all():
-                slopes *= is_inside[:, :, None]
-            by_z = (self._to_inputs @ slopes.reshape(-1, size * count)).reshape(-1, size, count)
-            by_z += (self._linear @ parts.transpose(1, 0, 2)).transpose(1, 0, 2)
-            factor = self._scale.repeat(count, axis=1)
+            by_z = self._by_z(features, shares) * (math.log(2) * self._whole)
+            factor = self._scale.repeat(values.shape[1], axis=1)
             factor[self._logarithmic] /= np.maximum(values[self._logarithmic], _LEAST_VALUE)
-            by_z *= self._sign
             by_z *= factor[:, None]
             jacobian += by_z
-        return np.asarray(self._sign * parts.sum(0))
+        return np.asarray(self._whole * shares.sum(0))
+
+    def _by_z(self, features: Array, shares: Array) -> Array:
+        """(p, K, B) Σ_states share × ∂ log₂ share/∂z, for the `shares` (S, K, B)."""
+        (states, size, count), m, terms = shares.shape, self._m, self._monomials.size
+        slopes = self._slopes @ features[self._monomials.lower].transpose(1, 0, 2)
+        slopes = slopes.reshape(states, m, size, count)
+        slopes *= shares[:, None]
+        is_inside = features[1 : 1 + m] == features[terms : terms + m]
+        if not is_inside.all():
+            slopes *= is_inside.transpose(1, 0, 2)[:, :, None]
+        by_z: Array = (self._to_inputs @ slopes.reshape(-1, size * count)).reshape(-1, size, count)
+        by_z += (self._linear @ shares.transpose(1, 0, 2)).transpose(1, 0, 2)
+        return by_z

@@ -83,10 +83,10 @@ class PosteriorDensity:
             self._leading[d] = [(f, (d * f.rows[:, None] + f.rows).ravel()) for f in factors]
         return self._leading[d]
 
-    def outputs(self, values: Array, is_rough: bool = False) -> Array:
+    def outputs(self, values: Array) -> Array:
         """The expensive stage, (K, B), at physical values (d, B)."""
         self.run.evaluations += values.shape[1]
-        return (self.rough_model if is_rough else self.model)(values[self.problem.model_rows])
+        return self.model(values[self.problem.model_rows])
 
     def log_likelihood(self, values: Array, outputs: Array | None = None) -> Array:
         """ln p(y | values), (B,). A model that gives NaN is an error."""

@@ -106,3 +106,47 @@ def test_linear_inner_variables_need_no_fits():
     assert isinstance(plan.laplace, Amortised)
     posterior, _ = solve(problem, Settings(accept_misfit=True))
     assert np.abs(pulls(posterior, mean, std)).max() < 4.5
+
+
+def growing_slopes():
+    """y = exp(b/3) A a + θ, so that for each b and θ the ten values of a have a closed form."""
+    slopes = np.random.default_rng(6).normal(size=(12, 10)) / 3
+    measured = slopes.sum(1) / 2
+    marginals = [NormalPrior(0, 1)] * 11 + [NormalPrior(0, 0.1)]
+    problem = toy(
+        lambda z: np.exp(z[0] / 3) * (slopes @ z[1:11]) + z[11], measured, 0.3, marginals, 11
+    )
+
+    b, (theta, shares) = np.linspace(-6, 6, 121), np.polynomial.hermite_e.hermegauss(12)
+    design = np.exp(b / 3)[:, None, None] * slopes
+    inverse = np.linalg.inv(design @ design.mT + 0.3**2 * np.eye(12))
+    residuals = measured[:, None] - 0.1 * theta
+    log_prior = 0.5 * (np.linalg.slogdet(inverse)[1] - b**2)[:, None]
+    weights = softmax(log_prior - 0.5 * (residuals * (inverse @ residuals)).sum(1), axis=0)
+    weights *= shares / shares.sum()
+    gain = design.mT @ inverse
+    centres = np.concatenate([np.tile(b[:, None, None], 12), gain @ residuals], axis=1)
+    within = np.pad(1 - np.diagonal(gain @ design, axis1=1, axis2=2), [(0, 0), (1, 0)])
+    mean, square = (np.einsum("bit,bt->i", f, weights) for f in (centres, centres**2))
+    return problem, mean, np.sqrt(square - mean**2 + weights.sum(1) @ within)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hessian_that_changes_with_the_pivots_is_regressed_too(seed):
+    problem, mean, std = growing_slopes()
+    with np.errstate(all="ignore"):
+        density = PosteriorDensity(problem, problem.prior, "marginalize", Run())
+        assert type(make_plan(density, Settings(seed=seed)).laplace) is Amortised
+    posterior, _ = solve(problem, Settings(seed=seed))
+    assert np.abs(pulls(posterior, mean, std)).max() < 4.5
+
+
+def test_a_regression_keeps_the_stand_in_on_which_it_learned():
+    problem, _, _ = growing_slopes()
+    density = PosteriorDensity(problem, problem.prior, "marginalize", Run())
+    with np.errstate(all="ignore"):
+        laplace = make_plan(density, Settings()).laplace
+    w = np.random.default_rng(7).normal(size=(12, 5))
+    before = laplace.centres(w).w
+    density.model = density.rough_model = FunctionStage(lambda z: problem.model(z) + 1e-3)
+    np.testing.assert_array_equal(laplace.centres(w).w, before)

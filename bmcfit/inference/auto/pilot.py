@@ -42,7 +42,8 @@ _LAST_FOLLOWED_SHARE = 0.5  # at most, once q has been learned again
 _STALLED_GAIN, _STALLED_SIZE = 1.15, 16.0  # see `_is_trained`
 _MANY_PIVOTS, _LEAST_EFFICIENCY = 12, 0.2  # past so many, weights are tempered up to this
 _SCOUTING_ROUND, _CLEAR_FAILURE = 256, 3.0  # draws; and the divergence that they can be trusted for
-_COSTLY_FITS = 16  # variables, from which a regression may pay for itself
+_COSTLY_FITS = 10  # variables, from which a regression may pay for itself
+_SPARE_FITS = 2.5  # times those that it needs, before rounding down to a power of two
 # Limits of time.
 _MOST_ROUNDS, _LARGEST_ROUND, _TRAINING_DRAWS, _MOST_TO_LEARN = 12, 32_768, 8192, 4096
 
@@ -157,9 +158,14 @@ class _Pilot:
             return _MorePivots(centre, centre[:, :0], fits.w)
         return Plan(self.nuisance, None, laplace, divergence, 1.0, self.origin, 0)
 
-    def _round(self, laplace: Laplace, proposal: Proposal, size: int, purpose: str) -> _Round:
-        """`size` draws of the pivots, shared among 2√size or more draws of θ. It also adapts β."""
-        clusters = 2 ** (size.bit_length() // 2 + 1) if self.density.drawn.size else 1
+    def _round(
+        self, laplace: Laplace, proposal: Proposal, size: int, purpose: str, clusters: int = 0
+    ) -> _Round:
+        """`size` draws of the pivots, shared among `clusters` draws of θ. It also adapts β.
+
+        By default there are 2√size clusters or more.
+        """
+        clusters = (clusters or 2 ** (size.bit_length() // 2 + 1)) if self.density.drawn.size else 1
         given, prior_weights = self.nuisance.draw(clusters, self.seed, purpose)
         uniform = Sobol(len(laplace.pivots), 1, self.seed, f"{purpose} pivots").uniform(size)[:, 0]
         cluster = np.arange(clusters).repeat(size // clusters)
@@ -205,6 +211,7 @@ class _Pilot:
         fewest = 2 * _FIRST_ROUND if density.drawn.size else _FIRST_ROUND
         size = max(fewest, power_of_two_up_to(3 * wanted))
         has_costly_fits = bool(laplace.inner.size) and len(density.varied) >= _COSTLY_FITS
+        to_learn = min(power_of_two_up_to(_SPARE_FITS * fits_needed(density)), _MOST_TO_LEARN)
         if size > 4 * _SCOUTING_ROUND and (more := self._scout(laplace, proposal, modes)):
             return more
         for index in range(_MOST_ROUNDS):
@@ -221,7 +228,7 @@ class _Pilot:
             if not isinstance(used, Amortised):
                 known = np.bincount(resample(np.sqrt(last.tail_weights), _KNOWN_MINIMA)).nonzero()
                 used = laplace = Laplace(density, pivots, last.fits.w[:, known[0]])
-                if has_costly_fits:
+                if has_costly_fits and not density.drawn.size:
                     used = cheapest(fitted, laplace, last.fits, last.tail_weights, self.seed)
             proposal.learn(*_training_set(rounds))
             if index > 0 and _is_trained(rounds, wanted):
@@ -231,9 +238,7 @@ class _Pilot:
             if not is_far and (index > 0 or last.tail_efficiency * size < wanted / 2):
                 size *= 2
             if has_costly_fits:
-                size = max(
-                    size, min(power_of_two_up_to(2.5 * fits_needed(density)), _MOST_TO_LEARN)
-                )
+                size = max(size, to_learn)
         if laplace.inner.size:
             # They may have a second mode only for pivots that the first search did not meet.
             fits = Multistart(density, laplace.inner)
@@ -242,6 +247,11 @@ class _Pilot:
             secondary = fits.weigh(np.hstack([main.w, others]), typical.w, equal)
             if secondary.moment > self.least_moment:
                 return _MorePivots(main.w, secondary.w, typical.w)
+        if has_costly_fits and density.drawn.size:
+            # The rounds have too few draws of θ for a regression on it. Two pivots for each suffice
+            # for rough weights.
+            wide = self._round(laplace, proposal, to_learn, "regression", to_learn // 2)
+            used = cheapest(laplace, laplace, wide.fits, wide.tail_weights, self.seed, together=2)
         report = divergence, last.efficiency, self.origin, len(rounds)
         return Plan(self.nuisance, proposal, used, *report)
 

@@ -61,7 +61,7 @@ class PosteriorDensity:
         self.drawn = np.arange(problem.n, d if treatment == "marginalize" else problem.n)
         self.varied = np.concatenate([self.free, self.drawn])
         self.batch = self.batch_for(d)
-        self._factors: list[Factor] = [*problem.own_terms().values(), *problem.couplings]
+        self.factors: list[Factor] = [*problem.own_terms().values(), *problem.couplings]
         self._leading: dict[int, list[tuple[Factor, IntArray]]] = {}
 
     def batch_for(self, d: int) -> int:
@@ -79,7 +79,7 @@ class PosteriorDensity:
     def _factors_in(self, d: int) -> list[tuple[Factor, IntArray]]:
         """Each with derivatives by the first d variables, and its cells in their flat matrix."""
         if d not in self._leading:
-            factors = [each if d == self.size else each.leading(d) for each in self._factors]
+            factors = [each if d == self.size else each.leading(d) for each in self.factors]
             self._leading[d] = [(f, (d * f.rows[:, None] + f.rows).ravel()) for f in factors]
         return self._leading[d]
 
@@ -95,14 +95,17 @@ class PosteriorDensity:
         for part in blocks(len(total), size):
             batch = values[:, part]
             model = self.outputs(batch) if outputs is None else outputs[:, part]
-            for factor in self._factors:
+            for factor in self.factors:
                 total[part] += factor.log_likelihood(model, batch)
-            # An infinite cross section would otherwise pass for a mere bad fit.
-            if not np.isfinite(total[part]).all():
-                failed = ~(total[part] < np.inf) | ~np.isfinite(model).all(0)
-                if failed.any():
-                    raise self.failure(batch[:, failed.argmax()])
+            self.check(total[part], model, batch)
         return total * self.problem.power
+
+    def check(self, log_likelihood: Array, outputs: Array, values: Array) -> None:
+        """Raise if the model failed: an infinite cross section would pass for a mere bad fit."""
+        if not np.isfinite(log_likelihood).all():
+            failed = ~(log_likelihood < np.inf) | ~np.isfinite(outputs).all(0)
+            if failed.any():
+                raise self.failure(values[:, failed.argmax()])
 
     def log_density(self, w: Array) -> tuple[Array, Array]:
         """−U (B,) at latent points (d, B), and their physical values (d, B)."""

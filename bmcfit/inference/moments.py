@@ -1,6 +1,7 @@
 """Moments, quantiles and Monte Carlo errors of samples, and of any function of them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bmcfit.inference.posterior import (
     WeightedSamples,
 )
 from bmcfit.inference.problem import Stage
-from bmcfit.inference.special import normal_quantile
+from bmcfit.inference.special import TINY, normal_quantile, softmax
 
 _LEVELS = np.array(QUANTILE_LEVELS)
 # Limits of time and memory, on the samples that are propagated.
@@ -45,6 +46,14 @@ def effective_size(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
+def tempered(weights: Array, size: float) -> Array:
+    """The highest power of the weights, up to 1, that leaves them this effective sample size."""
+    power, logs = 1.0, np.log(weights + TINY)
+    while effective_size(softmax(power * logs)) < size and power > 0.05:
+        power *= 0.9
+    return softmax(power * logs)
+
+
 def _centre(samples: WeightedSamples) -> tuple[Array, Array]:
     """The mean, and the values less it. A constant row gives exact zeros."""
     origin = samples.values[:, :1]
@@ -54,20 +63,37 @@ def _centre(samples: WeightedSamples) -> tuple[Array, Array]:
     return origin[:, 0] + shift, centred
 
 
-def _power_sums(centred: Array, weights: Array) -> tuple[Array, Array]:
-    """Central moments 1 to 4 (4, k), and each replicate's influence on them (R, 4, k).
+class ReplicateSums(NamedTuple):
+    """Weighted sums over each of R replicates of k quantities, less their common `mean`."""
 
-    The influence is linearised about the pooled ratio, so a replicate counts by its weight.
-    """
-    by_replicate = centred.reshape(len(centred), REPLICATES, -1)
-    term = np.tile(weights, (len(by_replicate), 1)).reshape(by_replicate.shape)
-    sums = np.empty((4, *by_replicate.shape[:2]))
-    for power in range(4):
-        term *= by_replicate
-        sums[power] = term.sum(2)
-    moments = sums.sum(2)
-    share = weights.reshape(REPLICATES, -1).sum(1)
-    return moments, REPLICATES * (sums.transpose(2, 0, 1) - share[:, None, None] * moments)
+    mean: Array  # (k,)
+    shares: Array  # (R,) of the whole weight, which is 1
+    powers: Array  # (4, k, R) of the powers 1 to 4
+    products: Array  # (R, k, k)
+
+    @classmethod
+    def of(cls, samples: WeightedSamples) -> "ReplicateSums":
+        (mean, centred), weights = _centre(samples), samples.weights
+        by_replicate = centred.reshape(len(centred), REPLICATES, -1)
+        term = np.tile(weights, (len(by_replicate), 1)).reshape(by_replicate.shape)
+        powers = np.empty((4, *by_replicate.shape[:2]))
+        for power in range(4):
+            term *= by_replicate
+            powers[power] = term.sum(2)
+        centred *= np.sqrt(weights)
+        by_replicate = centred.reshape(len(mean), REPLICATES, -1).transpose(1, 0, 2)
+        products = by_replicate @ by_replicate.transpose(0, 2, 1)
+        return cls(mean, weights.reshape(REPLICATES, -1).sum(1), powers, products)
+
+    def influence(self) -> Array:
+        """(R, 4, k) of each replicate on the central moments, about the pooled ratio of sums."""
+        expected = self.shares[:, None, None] * self.powers.sum(2)
+        return np.asarray(REPLICATES * (self.powers.transpose(2, 0, 1) - expected))
+
+    def errors(self) -> Array:
+        """(2, k) the standard errors of the means and the standard deviations."""
+        of_mean, of_variance = standard_error(self.influence()[:, :2])
+        return np.array([of_mean, _divide(of_variance, 2 * np.sqrt(self.powers[1].sum(1)))])
 
 
 def _quantiles(values: Array, weights: Array, gain: Array) -> tuple[Array, Array]:
@@ -85,29 +111,28 @@ def _quantiles(values: Array, weights: Array, gain: Array) -> tuple[Array, Array
     return quantiles, quantiles + root * (moved - quantiles)
 
 
-def moments_of(samples: WeightedSamples) -> Moments:
-    """The distribution of weighted samples, with the noise that their replicates show."""
-    mean, centred = _centre(samples)
-    weights = samples.weights
-    (_, m2, m3, m4), influence = _power_sums(centred, weights)
-    std, error = np.sqrt(m2), standard_error(influence[:, :2])
+def moments_of(samples: WeightedSamples, sums: ReplicateSums | None = None) -> Moments:
+    """The distribution of weighted samples, with the noise that their replicates show.
+
+    If there are `sums` over more draws than were kept, the samples give only the quantiles.
+    """
+    mean, shares, powers, products = sums = sums or ReplicateSums.of(samples)
+    _, m2, m3, m4 = powers.sum(2)
+    std, influence, error = np.sqrt(m2), sums.influence(), sums.errors()
     skewness, kurtosis = _divide(m3, m2 * std), _divide(m4, m2 * m2)
 
     # An overweight replicate stands as it is, which keeps its covariance positive.
-    share = REPLICATES * weights.reshape(REPLICATES, -1).sum(1)
+    share = REPLICATES * shares
     gain = 1 / np.maximum(share, 1)
     d1, d2, d3, d4 = (influence * gain[:, None, None]).transpose(1, 0, 2)
     d_variance = _divide(d2, m2)
 
-    centred *= np.sqrt(weights)
-    by_replicate = centred.reshape(len(mean), REPLICATES, -1).transpose(1, 0, 2)
-    products = by_replicate @ by_replicate.transpose(0, 2, 1)
     covariance = products.sum(0)
-    products *= (REPLICATES * gain)[:, None, None]
+    products = products * (REPLICATES * gain)[:, None, None]
     for product, rest in zip(products, 1 - share * gain, strict=True):
         product += rest * covariance
 
-    rows = [_quantiles(row, weights, gain) for row in samples.values]
+    rows = [_quantiles(row, samples.weights, gain) for row in samples.values]
     normal_kurtosis = np.where(m2 > 0, 3.0, 0.0)
     # The replicates' skewness and kurtosis are to first order in their influence, d1 to d4.
     d_skewness, d_kurtosis = _divide(d3 - 3 * m2 * d1, m2 * std), _divide(d4 - 4 * m3 * d1, m2 * m2)
@@ -125,7 +150,7 @@ def moments_of(samples: WeightedSamples) -> Moments:
         kurtosis=kurtosis - normal_kurtosis,
         quantiles=np.array([row[0] for row in rows]),
         mean_error=error[0],
-        std_error=_divide(error[1], 2 * std),
+        std_error=error[1],
         replicates=replicates,
     )
 

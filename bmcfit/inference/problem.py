@@ -6,11 +6,11 @@ p, K model outputs, and a batch of B sets of values. Values are physical: eV, ba
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array, BoolArray, IntArray
 from bmcfit.inference.priors.joint import Prior
 
 Item = TypeVar("Item")
@@ -25,6 +25,17 @@ class Stage(Protocol):
 
     def linearise(self, values: Array) -> tuple[Array, Array]:
         """Outputs (K, B) and their derivatives (p, K, B)."""
+
+
+@runtime_checkable
+class Separable(Protocol):
+    """A Stage whose outputs can be computed apart, such as those of different nuclides."""
+
+    def dependence(self) -> BoolArray:
+        """(p, K) which outputs each input may move."""
+
+    def only(self, outputs: IntArray) -> tuple[IntArray, Stage]:
+        """For all the outputs that some input moves: the inputs that they take, and their stage."""
 
 
 class Expansion(NamedTuple):
@@ -138,6 +149,24 @@ class Problem(NamedTuple):
         for coupling in self.couplings:
             parts[coupling.terms] += coupling.chi2(outputs, values)
         return parts
+
+
+class VariableGroup(NamedTuple):
+    """Variables that move the same outputs of the model."""
+
+    rows: IntArray
+    outputs: IntArray
+
+
+def groups_of(problem: Problem, count: int) -> list[VariableGroup]:
+    """Among the first `count` variables: one for each nuclide, and for what nuclides share."""
+    if not isinstance(problem.model, Separable):
+        return []
+    alike = dict[bytes, tuple[list[int], IntArray]]()
+    for row, moves in zip(problem.model_rows, problem.model.dependence(), strict=True):
+        if row < count and moves.any():
+            alike.setdefault(moves.tobytes(), ([], np.flatnonzero(moves)))[0].append(row)
+    return [VariableGroup(np.array(sorted(rows)), outputs) for rows, outputs in alike.values()]
 
 
 Share: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Sequence[Any]]

@@ -17,18 +17,18 @@ from bmcfit.inference.settings import (
     Settings,
     most_samples,
 )
+from bmcfit.inference.stopping import EVIDENCE_PRECISION
 
 Solver = Callable[[Problem, Settings, Run], PosteriorEstimate]
 
 SOLVERS = {
     "gls": "bmcfit.inference.least_squares.gls:solve_gls",
     "mc_margi": "bmcfit.inference.least_squares.mc_margi:solve_mc_margi",
-    "bmc auto": "bmcfit.inference.auto.sampler:solve_auto",
+    "bmc auto": "bmcfit.inference.auto.solve:solve_auto",
     "bmc prior": "bmcfit.inference.paper.sampler:solve_paper",
     "bmc importance": "bmcfit.inference.paper.sampler:solve_paper",
 }
 """By method and sampler. A run imports only its own."""
-_EVIDENCE_PRECISION = 0.05
 
 
 def check(problem: Problem, settings: Settings) -> None:
@@ -134,7 +134,7 @@ def solve(
         posterior.faults or "log_evidence" in posterior.diagnostics
     ):
         # Draws with θ fixed tell nothing of the joint model.
-        joint = Settings(nuisance="fit", precision=_EVIDENCE_PRECISION, seed=settings.seed)
+        joint = Settings(nuisance="fit", precision=EVIDENCE_PRECISION, seed=settings.seed)
         found = run_solver(problem, joint).posterior.diagnostics
         evidence = {key: found[key] for key in ("log_evidence", "log_evidence_error")}
         posterior = posterior._replace(diagnostics={**posterior.diagnostics, **evidence})

@@ -12,9 +12,10 @@ STUDENT = ((REPLICATES - 1) / (REPLICATES - 3)) ** 0.5
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 MARGIN = 0.9  # errors must be this far under the precision, or runs would stop on lucky estimates
 # Conventions.
+EVIDENCE_PRECISION = 0.05  # the error in ln p(y) that is aimed for: decks are compared by units
 COLLAPSED_SIZE = 50  # an effective sample size below which not even the errors can be estimated
 _SAFE_SIZE, _POOR_SHARE = 500, 0.05  # one under this share of the draws must reach this size
-_MAX_AT_BOUND = 1e-4
+_MAX_AT_BOUND = MAX_IMPOSSIBLE = 1e-4
 
 
 def reached(std: Array, mean_error: Array, std_error: Array) -> float:
@@ -45,6 +46,16 @@ def collapse(effective: float, histories: int) -> tuple[str, ...]:
     return (
         f"the weights collapsed: {histories:,} histories count for only {effective:.1f}. Use "
         "sampler auto, with no solver.samples or a larger one, or narrow the widest priors",
+    )
+
+
+def impossible(share: float) -> tuple[str, ...]:
+    """The fault of a `share` of θ that had to be left out, if it is too large."""
+    if share <= MAX_IMPOSSIBLE:
+        return ()
+    return (
+        f"for {share:.2%} of the nuisance draws no parameters were found that make the data "
+        "possible, as when t is negative in a lognormal likelihood: narrow the nuisance priors",
     )
 
 

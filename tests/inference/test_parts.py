@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hard_problems import HARD, banana
 from scipy import stats
-from toy_problems import pulls, toy
+from toy_problems import plan_of, pulls, toy
 
 from bmcfit.inference.auto.clusters import gather
-from bmcfit.inference.auto.pilot import make_plan
 from bmcfit.inference.auto.pivots import add_pivots
 from bmcfit.inference.auto.proposal import Proposal
-from bmcfit.inference.auto.sampler import _errors, solve_auto
+from bmcfit.inference.auto.sampler import _errors
+from bmcfit.inference.auto.solve import solve_auto
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares.gauss_newton import minimise
 from bmcfit.inference.least_squares.search import find_modes
@@ -44,7 +44,7 @@ def density_of(problem, treatment="fit"):
 def plan_for(problem, seed, treatment="fit"):
     """The pilots' plan, and the model evaluations that it took."""
     density = density_of(problem, treatment)
-    return make_plan(density, Settings(seed=seed)), density.run.evaluations
+    return plan_of(density, Settings(seed=seed)), density.run.evaluations
 
 
 def mirrors(count):

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from toy_problems import FunctionStage, pulls, toy
+from toy_problems import FunctionStage, plan_of, pulls, toy
 
-from bmcfit.inference.auto.pilot import make_plan
 from bmcfit.inference.auto.regression import Amortised
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.posterior import WeightedSamples
@@ -102,7 +101,7 @@ def test_linear_inner_variables_need_no_fits():
     std = np.sqrt((centres - mean[:, None]) ** 2 @ weights + within)
 
     with np.errstate(all="ignore"):
-        plan = make_plan(PosteriorDensity(problem, problem.prior, "fit", Run()), Settings())
+        plan = plan_of(PosteriorDensity(problem, problem.prior, "fit", Run()), Settings())
     assert isinstance(plan.laplace, Amortised)
     posterior, _ = solve(problem, Settings(accept_misfit=True))
     assert np.abs(pulls(posterior, mean, std)).max() < 4.5
@@ -136,7 +135,7 @@ def test_a_hessian_that_changes_with_the_pivots_is_regressed_too(seed):
     problem, mean, std = growing_slopes()
     with np.errstate(all="ignore"):
         density = PosteriorDensity(problem, problem.prior, "marginalize", Run())
-        assert type(make_plan(density, Settings(seed=seed)).laplace) is Amortised
+        assert type(plan_of(density, Settings(seed=seed)).laplace) is Amortised
     posterior, _ = solve(problem, Settings(seed=seed))
     assert np.abs(pulls(posterior, mean, std)).max() < 4.5
 
@@ -145,7 +144,7 @@ def test_a_regression_keeps_the_stand_in_on_which_it_learned():
     problem, _, _ = growing_slopes()
     density = PosteriorDensity(problem, problem.prior, "marginalize", Run())
     with np.errstate(all="ignore"):
-        laplace = make_plan(density, Settings()).laplace
+        laplace = plan_of(density, Settings()).laplace
     w = np.random.default_rng(7).normal(size=(12, 5))
     before = laplace.centres(w).w
     density.model = density.rough_model = FunctionStage(lambda z: problem.model(z) + 1e-3)

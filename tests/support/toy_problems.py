@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bmcfit.inference.auto.pilot import make_plan
+from bmcfit.inference.least_squares.search import find_modes
 from bmcfit.inference.priors.joint import Prior
 from bmcfit.inference.priors.marginals import NormalPrior
 from bmcfit.inference.problem import Expansion, Problem
@@ -138,6 +140,11 @@ def on_grid(log_likelihood, axes, densities, n, treatment, centre=None):
     mean = np.array([(mass * x).sum() for x in grid[:n]])
     square = [(mass * (x - m) ** 2).sum() for x, m in zip(grid[:n], mean, strict=True)]
     return mean, np.sqrt(square)
+
+
+def plan_of(density, settings):
+    """The importance sampler's plan."""
+    return make_plan(density, find_modes(density, settings.seed), settings)
 
 
 def pulls(posterior, mean, std):

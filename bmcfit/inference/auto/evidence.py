@@ -20,10 +20,8 @@ from bmcfit.inference.moments import resample, standard_error
 from bmcfit.inference.posterior import REPLICATES, WeightedSamples
 from bmcfit.inference.sobol import Sobol
 from bmcfit.inference.special import log_sum_exp, softmax
-from bmcfit.inference.stopping import STUDENT
+from bmcfit.inference.stopping import EVIDENCE_PRECISION, STUDENT
 
-# A convention: the error in ln p(y) that is aimed for. Decks are compared by whole units.
-_PRECISION = 0.05
 # Tuned on the reference cases. They steer only the effort.
 _STARTS, _TOLERANCE, _ITERATIONS = 8, 0.03, 30
 _DEFENSIVE_SHARE, _FIRST_CLUSTERS = 0.1, 4
@@ -47,7 +45,7 @@ def log_evidence(plan: Plan, clusters: Clusters, histories: int, seed: int) -> t
         -0.5 * (whitened**2).sum(0).reshape(REPLICATES, -1, 1) - np.log(root.diagonal()).sum()
     )
     found = _log_mean(log_ratios + np.log(clusters.prior_weight) - log_prior + constant)
-    if found[1] <= _PRECISION:
+    if found[1] <= EVIDENCE_PRECISION:
         return found
     return _from_joint_modes(plan, clusters.samples(), histories, seed, constant)
 
@@ -74,7 +72,7 @@ def _from_joint_modes(
         parts.append(log_ratios - log_proposal.reshape(REPLICATES, count, 1, 1) + constant)
         done, count = done + count, done + count
         found = _log_mean(np.concatenate(parts, axis=1))
-        if found[1] <= _PRECISION or done * production.histories >= _EFFORT * histories:
+        if found[1] <= EVIDENCE_PRECISION or done * production.histories >= _EFFORT * histories:
             return found
 
 

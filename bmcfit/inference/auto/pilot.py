@@ -13,17 +13,15 @@ from bmcfit.inference.auto.laplace import Laplace
 from bmcfit.inference.auto.pivots import add_pivots
 from bmcfit.inference.auto.proposal import NUISANCE_FEATURES, Proposal
 from bmcfit.inference.auto.regression import Amortised, cheapest, fits_needed
-from bmcfit.inference.auto.stand_in import train_near_modes
 from bmcfit.inference.density import PosteriorDensity, power_of_two_up_to
 from bmcfit.inference.least_squares.gauss_newton import Minima
 from bmcfit.inference.least_squares.modes import Multistart
-from bmcfit.inference.least_squares.search import NuisanceProposal, find_modes
-from bmcfit.inference.moments import effective_size, resample, tail_oversampling, thin
+from bmcfit.inference.least_squares.search import Modes, NuisanceProposal
+from bmcfit.inference.moments import effective_size, resample, tail_oversampling, tempered, thin
 from bmcfit.inference.posterior import WeightedSamples
 from bmcfit.inference.settings import Settings
 from bmcfit.inference.sobol import Sobol
-from bmcfit.inference.special import TINY, softmax
-from bmcfit.inference.stand_in import has_stand_in
+from bmcfit.inference.special import softmax
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 _NUISANCE_WIDTHS = (1.35, 1.2)  # of q(θ) along its first two axes
@@ -114,14 +112,6 @@ def _is_trained(rounds: list[_Round], wanted: float) -> bool:
     return bool(efficiency > good or stalled)
 
 
-def _tempered(weights: Array, size: float) -> Array:
-    """The highest power of the weights, up to 1, that leaves them this effective sample size."""
-    power, logs = 1.0, np.log(weights + TINY)
-    while effective_size(softmax(power * logs)) < size and power > 0.05:
-        power *= 0.9
-    return softmax(power * logs)
-
-
 def _training_set(rounds: list[_Round]) -> WeightedSamples:
     """The draws of all rounds, each round counting by its effective sample size."""
     w = np.hstack([each.fits.w for each in rounds])
@@ -132,10 +122,10 @@ def _training_set(rounds: list[_Round]) -> WeightedSamples:
 
 
 class _Pilot:
-    def __init__(self, density: PosteriorDensity, settings: Settings) -> None:
+    def __init__(self, density: PosteriorDensity, modes: Modes, settings: Settings) -> None:
         self.density, self.seed = density, settings.seed
         self.least_moment = _MODE_MATTERS * settings.precision
-        self.main, self.secondary, nuisance = find_modes(density, self.seed)
+        self.main, self.secondary, nuisance = modes
         self.found_modes = 0
         """How many of the modes a search found. The rest are combinations of those."""
         self.multimodal = self.secondary.moment > self.least_moment
@@ -187,7 +177,7 @@ class _Pilot:
             proposal.follow_modes(_FIRST_FOLLOWED_SHARE)
         tail_efficiency = effective_size(tail_within) / size
         if len(laplace.pivots) > _MANY_PIVOTS:
-            tail_weights = _tempered(tail_weights, _LEAST_EFFICIENCY * size)
+            tail_weights = tempered(tail_weights, _LEAST_EFFICIENCY * size)
         return _Round(fits, weights, efficiency, tail_weights, tail_efficiency)
 
     def _scout(self, laplace: Laplace, proposal: Proposal, modes: Array) -> _MorePivots | None:
@@ -268,19 +258,17 @@ def relearn(plan: Plan, samples: WeightedSamples) -> None:
     plan.proposal.learn(plan.laplace.density.prior.latent(values), weights)
 
 
-def make_plan(density: PosteriorDensity, settings: Settings) -> Plan:
+def make_plan(density: PosteriorDensity, modes: Modes, settings: Settings) -> Plan:
     """Add pivots until the inner variables have one nearly normal mode, or none is left."""
-    pilot, pivots = _Pilot(density, settings), np.empty(0, np.intp)
+    pilot, pivots = _Pilot(density, modes, settings), np.empty(0, np.intp)
     known = np.hstack([pilot.main.w, pilot.secondary.w])
-    if has_stand_in(density.model):
-        train_near_modes(density, known, settings.seed)
     outcome = pilot.without_pivots()
     while isinstance(outcome, _MorePivots):
-        centre, modes, typical = outcome
+        centre, others, typical = outcome
         if pivots.size:
-            known = np.hstack([known, modes[:, :2]])
+            known = np.hstack([known, others[:, :2]])
         pilot.found_modes = known.shape[1]
-        pivots = add_pivots(density, pivots, centre, np.hstack([modes, typical]))
+        pivots = add_pivots(density, pivots, centre, np.hstack([others, typical]))
         outcome = pilot.with_pivots(
             pivots, Multistart(density, density.free).recombine(known, pivots)
         )

@@ -5,6 +5,8 @@ by ±h_j, and c_ij is the sum over both moves of |Δ ln(1 + I_ii h_i²)|. Its cu
 c_jj + ½ max c_ij, over i ≠ j.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray, blocks, standard_deviations
@@ -37,21 +39,35 @@ def _changes(density: PosteriorDensity, centre: Array, rows: IntArray, steps: Ar
     return of_likelihood if of_likelihood.max() > _NEARLY_LINEAR else changes(slope[rows])
 
 
+class Curvature(NamedTuple):
+    """Of f variables at a minimum."""
+
+    whole: Array  # (f,) c_jj + ½ max c_ij
+    across: Array  # (f, f) c_ij, with a zero diagonal
+    covariance: Array  # (f, f)
+
+    @classmethod
+    def at(
+        cls, density: PosteriorDensity, rows: IntArray, centre: Array, others: Array
+    ) -> "Curvature":
+        """At the minimum `centre` (d, 1). `others` (d, L) are further points that matter."""
+        (covariance,), _ = density.expand(centre, rows).conditional(len(rows))
+        distance = np.abs(others - centre)[rows].max(1, initial=0)
+        steps = np.maximum(_STEP * standard_deviations(covariance), 0.5 * distance)
+        changes = _changes(density, centre, rows, steps)
+        across = changes - np.diag(changes.diagonal())
+        return cls(changes.diagonal() + 0.5 * across.max(0), across, covariance)
+
+
 def add_pivots(
     density: PosteriorDensity, pivots: IntArray, centre: Array, others: Array
 ) -> IntArray:
-    """`pivots`, and the most curved inner variables at the minimum `centre` (d, 1).
+    """`pivots`, and the most curved inner variables. See `Curvature.at` for the arguments.
 
-    `others` (d, L) are further points that matter. Of variables that act together only one is
-    taken, since holding it may straighten the rest.
+    Of variables that act together only one is taken, since holding it may straighten the rest.
     """
     inner = np.delete(density.free, pivots)
-    (covariance,), _ = density.expand(centre, inner).conditional(len(inner))
-    distance = np.abs(others - centre)[inner].max(1, initial=0)
-    steps = np.maximum(_STEP * standard_deviations(covariance), 0.5 * distance)
-    changes = _changes(density, centre, inner, steps)
-    across = changes - np.diag(changes.diagonal())
-    curvature = changes.diagonal() + 0.5 * across.max(0)
+    curvature, across, covariance = Curvature.at(density, inner, centre, others)
     correlated = np.abs(correlation(covariance)) > _CORRELATED
     together = correlated | (across > _CLEARLY_CURVED * curvature)
     clearly_curved = curvature >= _CLEARLY_CURVED * curvature.max()

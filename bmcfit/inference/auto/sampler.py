@@ -14,16 +14,16 @@ import numpy as np
 from bmcfit.arrays import Array
 from bmcfit.inference import stopping
 from bmcfit.inference.auto.clusters import Clusters, join, merge
+from bmcfit.inference.auto.draws import Draws
 from bmcfit.inference.auto.evidence import log_evidence
-from bmcfit.inference.auto.pilot import Plan, make_plan, relearn
+from bmcfit.inference.auto.pilot import Plan, relearn
 from bmcfit.inference.auto.production import Production, first_size
-from bmcfit.inference.auto.stand_in import Bias, measure_bias, trained_on
-from bmcfit.inference.density import PosteriorDensity, power_of_two_up_to
-from bmcfit.inference.moments import effective_size, moments_of, split_covariance
-from bmcfit.inference.posterior import REPLICATES, PosteriorEstimate
-from bmcfit.inference.problem import Problem, Run
+from bmcfit.inference.density import power_of_two_up_to
+from bmcfit.inference.moments import effective_size, moments_of
+from bmcfit.inference.posterior import REPLICATES, WeightedSamples
+from bmcfit.inference.problem import Run
 from bmcfit.inference.settings import MAX_SAMPLE_VALUES, Settings
-from bmcfit.inference.stand_in import TRAINING_RUNS, has_stand_in
+from bmcfit.inference.stand_in import training_values
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 _FIRST_CLUSTERS, _FIRST_HISTORIES = 32, 4096  # at least, so that small runs need no doubling
@@ -34,12 +34,8 @@ _FAR_OFF = 1.5  # times the precision: above √2, one more doubling will not re
 _LONG_RUN = 32_768  # histories, from which a run may grow by half
 _NEAR = 1.15  # times the precision, which half as many histories again will reach
 _TRIAL_HISTORIES = 1024  # on which a stand-in is first tested
-_CHECKING_RUNS = (512, 4096)  # exact ones: the fewer are tried first
-_PROMISING = (0.4, 2.0)  # the bias in that test, over what is allowed, for each of the two
 # Conventions.
-_STAND_IN_SHARE = 0.4  # of the precision: with the noise at its margin, the two just reach it
 _SHAPE_ERRORS = np.array([[5.0], [10.0]])  # of skewness and kurtosis, in units of the precision
-_MAX_IMPOSSIBLE = 1e-4
 _FEWEST_CLUSTERS = 16  # in a replicate under solver.samples, for its scatter to show the error
 # Limits of time and memory. The budgets are of histories times variables.
 _MOST_HISTORIES, _BUDGET, _SHAPE_BUDGET = 20_000_000, 200_000_000, 400_000
@@ -116,7 +112,7 @@ def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Erro
     for doublings in itertools.count():
         clusters, errors = sample.clusters, _errors(sample.clusters)
         run.progress(1.0 if errors.attained <= precision else (precision / errors.attained) ** 2)
-        impossible = clusters.impossible_share() > _MAX_IMPOSSIBLE
+        impossible = clusters.impossible_share() > stopping.MAX_IMPOSSIBLE
         unbalanced = impossible or clusters.imbalance() > _MAX_IMBALANCE
         samples = clusters.samples()
         collapsed = stopping.collapse(effective_size(samples.weights), sample.histories)
@@ -142,77 +138,52 @@ def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Erro
     return clusters, errors, sample.histories
 
 
-def _converge_on_stand_in(
-    plan: Plan, settings: Settings, run: Run
-) -> tuple[Clusters, _Errors, int, Bias | None]:
-    """Also the stand-in's bias, or None if the model itself had to serve."""
-    density, allowed = plan.laplace.density, _STAND_IN_SHARE * settings.precision
-    if has_stand_in(density.problem.model):
-        trial = Production(plan, first_size(plan), settings.seed, "stand-in")
-        drawn, count = 0, math.ceil(_TRIAL_HISTORIES / trial.histories)
-        test = trial.draw(0, count, _MOST_KEPT).samples()
-        for level, runs in enumerate(TRAINING_RUNS):
-            drawn, start = drawn + count * math.ceil(runs / _TRIAL_HISTORIES), drawn
-            training = trial.draw(count + start, count + drawn, _MOST_KEPT).samples()
-            density.model = trained_on(density, training, runs)
-            density.rough_model = density.rough_model if level else density.model
-            # A coarse one that is doubtful from the start is not worth a whole run.
-            first = measure_bias(density, test, allowed, _CHECKING_RUNS[:1])
-            if first.worst > _PROMISING[level] * allowed:
-                continue
-            clusters, errors, histories = _converge(plan, settings, run)
-            bias = measure_bias(density, clusters.samples(), allowed, _CHECKING_RUNS)
-            if bias.worst <= allowed:
-                return clusters, errors, histories, bias
-        density.model = density.problem.model
-    return *_converge(plan, settings, run), None
+class ImportanceSampler:
+    """A `Sampler` that follows the pilots' plan."""
 
+    def __init__(self, plan: Plan, settings: Settings) -> None:
+        self._plan, self._settings, self._density = plan, settings, plan.laplace.density
+        self._trials, self._tried = Production(plan, first_size(plan), settings.seed, "stand-in"), 0
 
-def solve_auto(problem: Problem, settings: Settings, run: Run) -> PosteriorEstimate:
-    """The exact posterior, for any of the three treatments of θ."""
-    plan = make_plan(PosteriorDensity(problem, problem.prior, settings.nuisance, run), settings)
-    clusters, errors, histories, of_stand_in = _converge_on_stand_in(plan, settings, run)
-    samples, n = clusters.samples(), problem.n
-    moments = moments_of(samples)
-    moments.mean_error[:n], moments.std_error[:n] = errors.total
-    if of_stand_in:
-        both = np.hypot([moments.mean_error, moments.std_error], of_stand_in.errors)
-        moments.mean_error[:], moments.std_error[:] = both
+    def trial(self, rounds: int = 1) -> WeightedSamples:
+        start = self._tried
+        self._tried += rounds * math.ceil(_TRIAL_HISTORIES / self._trials.histories)
+        return self._trials.draw(start, self._tried, _MOST_KEPT).samples()
 
-    statistical = systematic = None
-    if settings.nuisance == "marginalize":
+    def training(self, runs: int) -> Array:
+        values, weights = self.trial(math.ceil(runs / _TRIAL_HISTORIES))
+        inputs = values[self._density.problem.model_rows]
+        return training_values(WeightedSamples(inputs, weights), runs)
+
+    def converge(self) -> Draws:
+        plan, problem = self._plan, self._density.problem
+        clusters, errors, histories = _converge(plan, self._settings, self._density.run)
+        self._clusters, self._histories = clusters, histories
+        samples, n = clusters.samples(), problem.n
+        moments, effective = moments_of(samples), effective_size(samples.weights)
+        moments.mean_error[:n], moments.std_error[:n] = errors.total
         between = clusters.systematic() if clusters.has_halves else np.zeros((n, n))
-        statistical, systematic = split_covariance(moments.covariance[:n, :n], between)
 
-    effective = effective_size(samples.weights)
-    faults = stopping.collapse(effective, histories) + stopping.far_bounds(problem, samples)
-    if (share := clusters.impossible_share()) > _MAX_IMPOSSIBLE:
-        faults += (
-            f"for {share:.2%} of the nuisance draws no parameters were found that make the data "
-            "possible, as when t is negative in a lognormal likelihood: narrow the nuisance priors",
+        faults = stopping.collapse(effective, histories)
+        faults += stopping.impossible(clusters.impossible_share())
+        # A run of a given size cannot enlarge its clusters, and its errors hold their bias.
+        if clusters.imbalance() > (2 if self._settings.samples else 1) * _MAX_IMBALANCE:
+            faults += (
+                "the posterior changes too much between nuisance draws to be weighed within the "
+                "budget: leave out solver.samples, narrow the widest priors, or use nuisance: fit",
+            )
+        diagnostics: dict[str, float | int | str] = {
+            "iterations": plan.rounds,
+            "effective_sample_size": effective,
+            "pivots": ", ".join(problem.names[row] for row in plan.laplace.pivots),
+            "pivot_efficiency": plan.efficiency,
+            "inner_divergence": plan.divergence,
+            "group_imbalance": clusters.imbalance(),
+            "bias": errors.bias,
+        }
+        return Draws(
+            moments, between, samples, samples, histories, errors.attained, diagnostics, faults
         )
-    # A run of a given size cannot enlarge its clusters, and its errors hold their bias.
-    if clusters.imbalance() > (2 * _MAX_IMBALANCE if settings.samples else _MAX_IMBALANCE):
-        faults += (
-            "the posterior changes too much between nuisance draws to be weighed within the "
-            "budget: leave out solver.samples, narrow the widest priors, or use nuisance: fit",
-        )
-    if not faults and not settings.samples:
-        faults = stopping.spent_budget(errors.attained, settings.precision, histories)
-    diagnostics: dict[str, float | int | str] = {
-        "histories": histories,
-        "iterations": plan.rounds,
-        "effective_sample_size": effective,
-        "pivots": ", ".join(problem.names[row] for row in plan.laplace.pivots),
-        "pivot_efficiency": plan.efficiency,
-        "inner_divergence": plan.divergence,
-        "group_imbalance": clusters.imbalance(),
-        "bias": errors.bias,
-    }
-    if settings.nuisance != "fix" or n == len(problem.names):
-        diagnostics["log_evidence"], error = log_evidence(plan, clusters, histories, settings.seed)
-        of_model = of_stand_in.log_likelihood if of_stand_in else 0.0
-        diagnostics["log_evidence_error"] = math.hypot(error, of_model)
-    if of_stand_in:
-        diagnostics["stand_in_error"] = of_stand_in.worst
-    return PosteriorEstimate(moments, statistical, systematic, samples, diagnostics, faults)
+
+    def log_evidence(self) -> tuple[float, float]:
+        return log_evidence(self._plan, self._clusters, self._histories, self._settings.seed)

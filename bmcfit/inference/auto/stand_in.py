@@ -10,19 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.inference.auto.draws import Draws, Sampler
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.moments import thin
 from bmcfit.inference.perturbation import TailSample, influences
 from bmcfit.inference.posterior import WeightedSamples
 from bmcfit.inference.problem import Stage
 from bmcfit.inference.sobol import Sobol
-from bmcfit.inference.stand_in import stand_in_for, training_values
+from bmcfit.inference.stand_in import TRAINING_RUNS, has_stand_in, stand_in_for
 
 # Tuned on the reference cases and on first decks from real data. They steer only the effort.
 _FIRST_RUNS = 256
 _FIRST_WIDTH, _FARTHEST = 1.5, 4.0  # of Laplace's approximation; and beyond the modes, in w
 _BLIND_SHARE = 0.3  # of the exact runs, which find what the stand-in wrongly rules out
 _REFERENCE_DRAWS = 8192
+_CHECKING_RUNS = (512, 4096)  # exact ones: the fewer are tried first
+_PROMISING = (0.4, 2.0)  # the bias in a first trial, over what is allowed, for each stand-in
+# A convention: its share of the precision. With the noise at its margin, the two just reach it.
+_ALLOWED_SHARE = 0.4
 
 
 class Bias(NamedTuple):
@@ -50,15 +55,10 @@ def train_near_modes(density: PosteriorDensity, modes: Array, seed: int) -> None
     shift = density.prior.root[np.ix_(drawn, drawn)] @ normals[len(free) :] - w[drawn]
     w[free] += np.einsum("bij,jb->ib", np.linalg.cholesky(covariance)[mode], steps)
     w[free] += np.einsum("bij,jb->ib", response[mode], shift)
+    w[drawn] += shift
     reach = np.abs(modes).max(1, keepdims=True) + _FARTHEST
     values = density.prior.values(np.clip(w, -reach, reach))
     density.model = density.rough_model = _trained(density, values[density.problem.model_rows])
-
-
-def trained_on(density: PosteriorDensity, samples: WeightedSamples, runs: int) -> Stage:
-    """For the draws that count: on so many of the posterior's own."""
-    inputs = samples._replace(values=samples.values[density.problem.model_rows])
-    return _trained(density, training_values(inputs, runs))
 
 
 def measure_bias(
@@ -88,3 +88,24 @@ def measure_bias(
         if errors.max() <= allowed:
             break
     return Bias(errors * std, float(errors.max()), float(np.sqrt(delta**2 @ subsample.share)))
+
+
+def converge_on_stand_in(
+    density: PosteriorDensity, sampler: Sampler, precision: float
+) -> tuple[Draws, Bias | None]:
+    """The sampler's run and the stand-in's bias, or None if the model itself had to serve."""
+    if has_stand_in(density.problem.model):
+        test, allowed = sampler.trial(), _ALLOWED_SHARE * precision
+        for level, runs in enumerate(TRAINING_RUNS):
+            density.model = _trained(density, sampler.training(runs))
+            density.rough_model = density.rough_model if level else density.model
+            # A coarse one that is doubtful from the start is not worth a whole run.
+            first = measure_bias(density, test, allowed, _CHECKING_RUNS[:1])
+            if first.worst > _PROMISING[level] * allowed:
+                continue
+            draws = sampler.converge()
+            bias = measure_bias(density, draws.checks, allowed, _CHECKING_RUNS)
+            if bias.worst <= allowed:
+                return draws, bias
+        density.model = density.problem.model
+    return sampler.converge(), None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array
-from bmcfit.inference.auto.sampler import solve_auto
+from bmcfit.inference.auto.solve import solve_auto
 from bmcfit.inference.emulation.campaign import Campaign
 from bmcfit.inference.moments import resample
 from bmcfit.inference.problem import Run

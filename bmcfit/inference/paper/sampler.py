@@ -6,7 +6,7 @@ import numpy as np
 
 from bmcfit.arrays import Array, standard_deviations
 from bmcfit.inference import stopping
-from bmcfit.inference.auto.sampler import solve_auto
+from bmcfit.inference.auto.solve import solve_auto
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares import gls
 from bmcfit.inference.moments import effective_size, moments_of, split_covariance, standard_error

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmcfit.arrays import Array, BoolArray
+from bmcfit.arrays import Array, BoolArray, IntArray
 from bmcfit.errors import InputError
 from bmcfit.inference.priors.marginals import Mapped, Maps, Marginal, NormalPrior
 from bmcfit.inference.sobol import Sobol
@@ -139,6 +139,7 @@ class Prior:
         marginals = [each if kept else NormalPrior(each.mean, each.std) for each, kept in pairs]
         return Prior(marginals, self.correlation)
 
-    def section(self, rows: slice) -> "Prior":
+    def section(self, rows: slice | IntArray) -> "Prior":
         """The marginal prior of `rows`."""
-        return Prior(self.marginals[rows], self.correlation[rows, rows])
+        marginals = [self.marginals[row] for row in np.arange(len(self.marginals))[rows]]
+        return Prior(marginals, self.correlation[rows][:, rows])

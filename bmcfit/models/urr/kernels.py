@@ -29,10 +29,10 @@ class Part(NamedTuple):
 
 
 class KernelSum:
-    """A Stage whose K = `size` outputs are the sums of its parts'."""
+    """A Stage of so many `inputs`, whose K = `size` outputs are the sums of its parts'."""
 
-    def __init__(self, parts: Sequence[Part], size: int) -> None:
-        self.parts, self.size = parts, size
+    def __init__(self, parts: Sequence[Part], inputs: int, size: int) -> None:
+        self.parts, self.inputs, self.size = parts, inputs, size
         self._places = [
             (index_of(part.inputs.tolist()), index_of(part.rows.tolist())) for part in parts
         ]
@@ -58,6 +58,23 @@ class KernelSum:
                     jacobian[part.inputs[:, None], part.rows, sets] += own
         return outputs, jacobian
 
+    def dependence(self) -> BoolArray:
+        moves = np.zeros((self.inputs, self.size), bool)
+        for part in self.parts:
+            moves[part.inputs[:, None], part.rows] = True
+        return moves
+
+    def only(self, outputs: IntArray) -> tuple[IntArray, "KernelSum"]:
+        inputs = np.flatnonzero(self.dependence()[:, outputs].any(1))
+        parts = [
+            part._replace(
+                rows=outputs.searchsorted(part.rows), inputs=inputs.searchsorted(part.inputs)
+            )
+            for part in self.parts
+            if part.rows[0] in outputs
+        ]
+        return inputs, KernelSum(parts, len(inputs), len(outputs))
+
     @property
     def has_stand_in(self) -> bool:
         return any(part.by_state and len(part.inputs) for part in self.parts)
@@ -76,4 +93,4 @@ class KernelSum:
                 if usable.mean() > 0.5:
                     kernel = Ridge(own[:, usable], by_state[..., usable], is_positive[part.inputs])
             parts.append(part._replace(kernel=kernel, by_state=None))
-        return KernelSum(parts, self.size)
+        return KernelSum(parts, self.inputs, self.size)

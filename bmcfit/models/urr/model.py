@@ -191,7 +191,7 @@ class UrrModel(Model):
             inputs = np.flatnonzero([name in mine for name in free])
             found = _parts(bind(nucleus, names, fixed, mine), own, flat)
             parts += (part._replace(inputs=inputs) for part in found)
-        return KernelSum(parts, len(flat))
+        return KernelSum(parts, len(free), len(flat))
 
     def scatter(self, reactions: Collection[Reaction], values: Mapping[str, float]) -> Scatter:
         from bmcfit.models.urr.scatter import ResonanceScatter

@@ -21,6 +21,7 @@ from bmcfit.models.base import Reaction
 from bmcfit.models.nuclides import SpinParity
 from bmcfit.models.urr.channels import Scheme
 from bmcfit.models.urr.fluctuations import Integral
+from bmcfit.models.urr.model import OMITTED_STRENGTH
 
 PARTIALS = ["elastic", "capture", "inelastic", "fission"]
 URANIUM = "target: U-238\nmax_l: 2\nlevels: [[44.916 keV, 2+], [148.38 keV, 4+]]"
@@ -147,6 +148,17 @@ def random_case(seed):
         values["Gg2"] = rng.uniform(0.02, 0.3)
     fission = {(levels[0][1] + 0.5, levels[0][2]): channel}
     return Case(mass_number / 1.00866, mass_number, seed % 4, levels, fission, values)
+
+
+@pytest.mark.parametrize("seed", [3, 7, 11, 15])
+def test_the_wave_after_the_last_gives_states_three_elastic_channels(seed):
+    case, energies = random_case(seed)._replace(fission={}), [700.0, 4e5]
+    model = case.model()
+    longer = model.with_next_term(set(model.nuclei)).model
+    found = cross_sections(longer, ["capture"], energies, case.values)["capture"]
+    case = case._replace(max_l=4, values=case.values | {"S4": OMITTED_STRENGTH, "Rinf4": 0.0})
+    expected = [case.cross_sections(energy)["capture"] for energy in energies]
+    np.testing.assert_allclose(found, expected, rtol=2e-7)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -2,8 +2,8 @@
 
 A *cell* is one compound spin and parity at the energy of one wanted cross section. Cells differ in
 their number of open channels. *Slot* j holds the j-th channel of the cells that have one, and the
-cells are so sorted that these are a run. A sum over each cell's channels is then one slice addition
-a slot.
+cells are so sorted that these are a run, for waves up to l = 3. A sum over each cell's channels is
+then one slice addition a slot.
 """
 
 import math
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, BoolArray, IntArray
+from bmcfit.arrays import Array, BoolArray, IntArray, index_of
 from bmcfit.models.nuclides import SpinParity
 from bmcfit.models.urr.nucleus import Level, Nucleus
 
@@ -97,7 +97,7 @@ def statistical_weight(nucleus: Nucleus, state: SpinParity) -> float:
 
 class Slot(NamedTuple):
     channels: slice
-    cells: slice
+    cells: slice | IntArray
 
 
 class ChannelLayout(NamedTuple):
@@ -164,8 +164,8 @@ class Scheme:
         exits = is_open & np.array([included[reaction] for reaction in reactions])
         captures = np.array([reaction in ("capture", "elastic") for reaction in reactions])
         output, state = np.nonzero(captures[:, None] | exits.any(axis=2))
-        # A state has one elastic channel or two, with l and l + 2. The number of other channels
-        # rises through the cells that have two, and falls through the rest.
+        # Most states have one elastic channel or two, with l and l + 2. The number of other
+        # channels rises through the cells that have more than one, and falls through the rest.
         has_two = is_open[output, state, : self._entrances].sum(axis=1) > 1
         others = is_open[output, state, self._entrances :].sum(axis=1)
         order = np.lexsort((np.where(has_two, others, -others), ~has_two))
@@ -173,7 +173,7 @@ class Scheme:
         slot, cell = np.nonzero(is_open[output, state].T)
         starts = np.flatnonzero(np.diff(slot, prepend=-1)).tolist()
         slots = tuple(
-            Slot(slice(start, stop), slice(cell[start], cell[stop - 1] + 1))
+            Slot(slice(start, stop), index_of(cell[start:stop].tolist()))
             for start, stop in pairwise([*starts, len(slot)])
         )
         entrances = np.count_nonzero(slot[starts] < self._entrances)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array
-from bmcfit.models.urr.channels import ChannelLayout
+from bmcfit.models.urr.channels import ChannelLayout, Slot
 
 # The trapezoid rule in y, with t = 0.7 exp(y − exp(−y)). The integrand is cut off between t = 1
 # and t = T/T_γ, and this rule resolves any scale from 1 up, to 1e-7.
@@ -159,7 +159,7 @@ def _outer(basis: Array, slope: Array, out: Array) -> None:
     np.dot(basis.astype(slope.dtype, copy=False), terms, out=out.reshape(len(basis), -1))
 
 
-def _contract(by_cell: Array, by_channel: Array, slot: tuple[slice, slice], out: Array) -> None:
+def _contract(by_cell: Array, by_channel: Array, slot: Slot, out: Array) -> None:
     """Sum a product over the nodes, for one slot's channels."""
     channels, cells = slot
     np.einsum("qnb,qnb->nb", by_cell[:, cells], by_channel[:, channels], out=out[channels])

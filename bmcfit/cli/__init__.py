@@ -1,5 +1,6 @@
 """The `bmcfit` command. Each module in `commands/` defines `command`, and is loaded on demand."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -115,6 +116,18 @@ def _prepare_streams() -> None:
     )
 
 
+def _leave(statuses: list[int]) -> None:
+    """End the process without taking its modules apart, which is a twentieth of a small run.
+
+    Every file is closed by now, and a user's own code runs only in other processes.
+    """
+    if statuses:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(statuses[0])
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, and exit."""
     # BLAS reads these when numpy loads. On one thread its sums, and so the results, are the same
@@ -129,8 +142,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     _prepare_streams()
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _terminate)
+    # The first handler to be registered is the last to run, so the libraries' own still do.
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)
     try:
         cli.main(arguments, prog_name="bmcfit")
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            statuses.append(end.code)
+        raise
     except _Terminated:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)

@@ -110,8 +110,7 @@ class PosteriorDensity:
     def log_density(self, w: Array) -> tuple[Array, Array]:
         """−U (B,) at latent points (d, B), and their physical values (d, B)."""
         values = self.prior.values(w)
-        log_prior = -0.5 * np.einsum("ib,ib->b", w, self.prior.pull(w))
-        return self.log_likelihood(values) + log_prior, values
+        return self.log_likelihood(values) - self.prior.cost(w), values
 
     def chi2(self, w: Array) -> tuple[Array, Array]:
         """Eq. 4 (B,) at latent points (d, B), and each experiment's part of it (terms, B)."""

@@ -72,7 +72,7 @@ def test_isotopes_that_only_a_natural_sample_fixes_are_left_to_importance_sampli
 
 
 def test_chains_whose_scouts_stay_stuck_are_not_used(monkeypatch):
-    monkeypatch.setattr(warm_up.WarmUp, "stuck", lambda self, sweeps: np.ones(sweeps))
+    monkeypatch.setattr(warm_up, "stuck", lambda *arguments: np.ones(10))
     assert "burn_in" not in sample(Element(2, *KINDS["mirrors"]), precision=0.05).diagnostics
 
 

@@ -69,6 +69,9 @@ class BlockProposal(NamedTuple):
     conditions: Array  # (r, k + 1) which give c from the block's response, and a 1
     transport: Transport
 
+    def settled(self) -> "BlockProposal":
+        return self._replace(transport=self.transport.settled())
+
     def coordinates(self, state: Array) -> tuple[Array, Array]:
         """(c, y) of `Transport` (r + k, B), and the response (k, B) that y leaves out."""
         block = self.block

@@ -20,7 +20,7 @@ from bmcfit.inference.posterior import REPLICATES, WeightedSamples
 from bmcfit.inference.stopping import EVIDENCE_PRECISION, STUDENT
 
 # Limits of time and memory.
-_DRAWS, _BATCH, _BISECTIONS = (2048, 8192, 32_768), 1024, 60
+_MOST_DRAWS, _BATCH, _BISECTIONS = 32_768, 1024, 60
 
 
 def _log_ratios(
@@ -38,19 +38,19 @@ def _log_ratios(
             update.place(chains, targets[block.rows])
             log_g += proposal.transport.log_density(proposal.coordinates(chains.state)[0])
         log_g -= np.log(block.root.diagonal()).sum()
-    log_prior = -0.5 * np.einsum("ib,ib->b", chains.w, density.prior.pull(chains.w))
+    log_prior = -density.prior.cost(chains.w)
     return np.asarray(density.log_likelihood(chains.values, chains.outputs) + log_prior - log_g)
 
 
 def _bridge(of_g: Array, of_p: Array) -> tuple[float, float]:
-    """ln Z and its error from ln l at as many draws of each, which are in replicates."""
+    """ln Z and its error from ln l at as many draws (R, N) of each."""
     low, high = of_p.min() - 50, of_p.max() + 50
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         left, right = 1 / (1 + np.exp(middle - of_g)), 1 / (1 + np.exp(of_p - middle))
         low, high = (middle, high) if left.sum() > right.sum() else (low, middle)
     slope = (left * (1 - left) + right * (1 - right)).mean()
-    error = standard_error((left - right).reshape(REPLICATES, -1).mean(1)) / slope
+    error = standard_error((left - right).mean(1)) / slope
     return float(middle), STUDENT * float(error)
 
 
@@ -59,16 +59,19 @@ def log_evidence(
 ) -> tuple[float, float]:
     """ln p(y) and its error, from equally weighted `samples` of the joint posterior."""
     density = kernel.nuclides[0].density
-    for most in _DRAWS:
-        w = density.prior.latent(usable(samples, most).values)
+    values = usable(samples, _MOST_DRAWS).values.reshape(density.size, REPLICATES, -1)
+    order = generator(seed, "evidence").permutation(values.shape[2])
+    batches, found = blocks(len(order), _BATCH // REPLICATES), list[Array]()
 
-        def both(part: slice, w: Array = w) -> Array:
-            random = generator(seed, f"evidence {w.shape[1]} {part.start}")
-            found = [_log_ratios(kernel, mode, each, random) for each in (None, w[:, part])]
-            return np.array([found[0][: len(found[1])], found[1]])
+    def both(batch: slice) -> Array:
+        w = density.prior.latent(values[..., order[batch]].reshape(density.size, -1))
+        random = generator(seed, f"evidence {batch.start}")
+        of_g, of_p = (_log_ratios(kernel, mode, each, random) for each in (None, w))
+        return np.reshape([of_g[: len(of_p)], of_p], (2, REPLICATES, -1))
 
-        value, error = _bridge(*np.hstack(density.run.map(both, blocks(w.shape[1], _BATCH))))
-        if error <= EVIDENCE_PRECISION or w.shape[1] < most:
-            break
+    error = math.inf
+    while not error <= EVIDENCE_PRECISION and len(found) < len(batches):
+        found += density.run.map(both, batches[len(found) : max(2 * len(found), 2)])
+        value, error = _bridge(*np.concatenate(found, axis=2))
     constant = -0.5 * np.linalg.slogdet(density.prior.correlation)[1]
     return float(value + constant), error if math.isfinite(error) else math.inf

@@ -6,11 +6,12 @@ A move shows two draws of the posterior: the proposed one with the weight α, an
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array, BoolArray
-from bmcfit.inference.gibbs.chains import Move
+from bmcfit.inference.gibbs.chains import BlockProposal, Move
 from bmcfit.inference.gibbs.transport import QuadraticBasis, Transport, cholesky, places
 from bmcfit.inference.moments import effective_size, resample, tail_oversampling, tempered
 from bmcfit.inference.posterior import WeightedSamples
@@ -20,6 +21,7 @@ from bmcfit.inference.special import TINY
 _MEMORY = 1.0  # draws for each monomial, for which a component's last fit counts
 _WANTED = 4.0  # draws for each monomial, short of which a component's weights are tempered
 _DRAWS = 20  # that are kept, for each monomial of each component and of three more
+_FORGETTING = 0.5  # of earlier rounds' draws, in each round
 _MARGIN = 3.0  # times the range of the first draws, beyond which no quadratic is followed
 _WORTH_SPLITTING = 0.01  # the gain in the mean of ln q
 _STEPS, _MOST_COMPONENTS, _LONGEST_AXES = 2, 16, 2
@@ -130,3 +132,23 @@ def fitted(transport: Transport, samples: WeightedSamples, root: Array, grow: bo
             np.array(products), np.array(masses), transport.limits, transport.given
         )
     return transport
+
+
+class Learner(NamedTuple):
+    """A block's proposal, with the draws of the earlier rounds that it still remembers."""
+
+    proposal: BlockProposal
+    earlier: tuple[WeightedSamples, ...] = ()
+
+    def draws(self, moves: Sequence[Move]) -> WeightedSamples:
+        """What it needs of some moves."""
+        return thinned(self.proposal.transport, recycled(moves, self.proposal.block.root))
+
+    def after(self, draws: Sequence[WeightedSamples]) -> "Learner":
+        """With one more round."""
+        block, _, transport = self.proposal
+        values, weights = map(np.hstack, zip(*self.earlier, *draws, strict=True))
+        samples = thinned(transport, WeightedSamples(values, weights))
+        transport = fitted(transport, samples, block.root, grow=bool(self.earlier))
+        earlier = samples._replace(weights=_FORGETTING * samples.weights)
+        return Learner(self.proposal._replace(transport=transport), (earlier,))

@@ -26,12 +26,9 @@ _ACCEPTANCE = 0.65  # that is expected of a trained proposal
 _FORGOTTEN = 0.05  # of a chain's offset at its start, by the end of the burn-in
 _LONGEST_BURN_IN = 60  # sweeps, beyond which importance sampling does better
 _SHORTEST, _LONGEST = 2, 16  # the kept sweeps of a chain, over its burn-in
-_FIRST_ROUNDS = (1, 1, 2, 3)  # the sweeps in each
-_TESTS = (10, 10, 20, 20, 40)  # the sweeps in which scouts must have moved, at each attempt
 _MOST_STUCK = 0.01  # standard deviations: even the shortest run reports errors about that small
 _FIRST_HISTORIES = 5.0  # over precision², which is about half of what a run needs
 _MOST_GROWTH, _SPARE = 3.0, 1.05  # of the histories in one round, and over those that should do
-_WARM_UP_SHARE = 0.15  # of the histories that a run is expected to need
 _BIAS_SHARE = 0.5  # of the error, from which the chains are made longer
 _STRIDE, _SAMPLES = 2, 5.0  # sweeps between the samples that are kept; their number × precision²
 # Limits of time and memory.
@@ -59,7 +56,7 @@ class _Sample:
         wanted = settings.samples or _SAMPLES / settings.precision**2
         self._room = min(wanted, MAX_SAMPLE_VALUES / 2 / self.density.size)
         self._kept: list[WeightedSamples] = []
-        self._purpose = f"chains {warm_up.rounds} {burn_in}"
+        self._purpose = f"chains {burn_in}"
         few = (settings.samples or math.inf) / (2 * REPLICATES * 2 * burn_in)
         self._chains = math.ceil(min(max(few, 8), _CHAINS))
         self.sums: Sums
@@ -157,14 +154,8 @@ class GibbsSampler:
             more = sample.histories * (min(_SPARE * growth, _MOST_GROWTH) - 1)
             if settings.samples or not growth > 1 or more > budget:
                 return sample, errors
-            # Far from the end, better proposals pay for themselves, and for a new start.
-            is_biased = errors.bias > _BIAS_SHARE * errors.attained
-            if is_biased or warm_up.histories < _WARM_UP_SHARE * growth * sample.histories:
-                warm_up.learn_more()
-                budget -= warm_up.histories / 2
-                if is_biased or growth > _MOST_GROWTH:
-                    more = sample.histories
-                    sample = _Sample(warm_up, settings, sample.burn_in * (2 if is_biased else 1))
+            if errors.bias > _BIAS_SHARE * errors.attained:
+                sample, more = _Sample(warm_up, settings, 2 * sample.burn_in), sample.histories
 
     def converge(self) -> Draws:
         (sample, errors), problem = self._sample(), self._density.problem
@@ -172,9 +163,8 @@ class GibbsSampler:
         moments = moments_of(self._samples, sums.central(sample.origin))
         moments.mean_error[:n], moments.std_error[:n] = errors.total
         between = sums.between()[:n, :n] if self._density.drawn.size else np.zeros((n, n))
-        pivots = [each.block.rows[0] for each in self._warm_up.proposals if each.block.outputs.size]
+        pivots = [each.proposal.block.rows[0] for each in self._warm_up.kernel().nuclides]
         diagnostics: dict[str, float | int | str] = {
-            "iterations": self._warm_up.rounds,
             "effective_sample_size": errors.effective,
             "pivots": ", ".join(problem.names[row] for row in pivots),
             "chains": sample.chains,
@@ -216,12 +206,6 @@ def gibbs_sampler(
     ):
         return None
     warm_up = WarmUp(linear, blocks, modes, settings.seed)
-    for index, sweeps in enumerate(_FIRST_ROUNDS):
-        warm_up.learn(sweeps, with_scouts=not index)
-    for attempt, sweeps in enumerate(_TESTS):
-        if attempt:
-            warm_up.learn_more()
-        is_stuck = warm_up.stuck(sweeps) > min(settings.precision, _MOST_STUCK)
-        if not is_stuck[-1]:
-            return GibbsSampler(warm_up, max(math.ceil(burn_in), 1 + int(is_stuck.sum())), settings)
-    return None
+    if not (measured := warm_up.train(min(settings.precision, _MOST_STUCK))):
+        return None
+    return GibbsSampler(warm_up, max(math.ceil(burn_in), measured), settings)

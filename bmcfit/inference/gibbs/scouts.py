@@ -11,43 +11,39 @@ u = (w, σ), the block's variables and outputs: ½ |R (u − u₀) + ρ|², with
 
 import numpy as np
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, relative
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.gibbs.chains import Chains, Update
 from bmcfit.inference.least_squares.gauss_newton import minimise
 from bmcfit.inference.priors.joint import Prior
 from bmcfit.inference.priors.marginals import NormalPrior
 from bmcfit.inference.problem import Expansion, Problem
+from bmcfit.inference.special import TINY
 
 # Tuned on made-up elements and on copies of the reference case `curved`.
 _TOLERANCE, _ITERATIONS = 0.5, 30
 _FROM_PRIOR = 8  # one fit in so many starts from its own draw of the prior
+_FORGIVEN = 2.0  # the rise in cost up to which a scout counts in full
 _HOPELESS = 15.0  # the rise in cost, beyond one for each variable, at which a fit is not used
 # Guards against rounding, for u in its standard deviations.
-_STEP, _LEAST_CURVATURE = 0.01, 1e-4
+_STEP, _LEAST_CURVATURE, _LEAST_SCALE = 0.01, 1e-4, 1e-9
 
 
-def _cost_at(update: Update, chains: Chains, steps: Array) -> Array:
-    """(B,) the cost less the block's own prior, if u moved by `steps` (len(u), B or 1)."""
-    block, moved = update.proposal.block, chains.repeated(1)
-    u = chains.state[update.own] + steps
-    update.place(moved, u[: len(block.rows)], u[len(block.rows) :])
-    w = moved.w[block.rows]
-    prior = (moved.w * update.density.prior.pull(moved.w)).sum(0) - (w * update.prior.pull(w)).sum(
-        0
-    )
-    return np.asarray(
-        0.5 * prior - update.density.problem.power * update.log_likelihoods(moved).sum(0)
-    )
+def _cost_at(update: Update, chains: Chains, u: Array) -> Array:
+    """(B,) the cost less the block's own prior, once the `chains` are moved to `u`."""
+    density, rows = update.density, update.proposal.block.rows
+    update.place(chains, u[: len(rows)], u[len(rows) :])
+    log_likelihood = density.problem.power * update.log_likelihoods(chains).sum(0)
+    of_all, own = density.prior.cost(chains.w), update.prior.cost(chains.w[rows])
+    return np.asarray(of_all - own - log_likelihood)
 
 
 def _axes(update: Update, mode: Chains, scale: Array) -> tuple[Array, Array]:
     """The curvatures (r,) of that cost at the `mode`, and their axes (len(u), r) in u/`scale`."""
     unit, (i, j) = np.diag(_STEP * scale), np.triu_indices(len(scale))
     steps = np.hstack([unit[:, i] + unit[:, j], unit, np.zeros((len(scale), 1))])
-    pairs, singles, centre = np.split(
-        _cost_at(update, mode.repeated(steps.shape[1]), steps), [len(i), -1]
-    )
+    costs = _cost_at(update, mode.repeated(steps.shape[1]), mode.state[update.own] + steps)
+    pairs, singles, centre = np.split(costs, [len(i), -1])
     hessian = np.zeros((len(scale), len(scale)))
     hessian[j, i] = np.nan_to_num(pairs - singles[i] - singles[j] + centre, posinf=0, neginf=0)
     curvatures, axes = np.linalg.eigh(hessian / _STEP**2)
@@ -86,40 +82,75 @@ class _Perturbed(PosteriorDensity):
         )
 
 
-def scout(
-    update: Update,
-    chains: Chains,
-    main: Chains,
-    modes: Array,
-    widest: float,
-    random: np.random.Generator,
-) -> None:
-    """Move each chain's block to a perturbed fit. Its `modes` (k, L) begin with the `main`."""
-    k, count, before = len(modes), chains.w.shape[1], chains.state[update.own]
-    scale = before.std(1) + 1e-9 * np.abs(before).mean(1) + 1e-30
-    curvatures, axes = _axes(update, main, scale)
-    root, cost = (axes * np.sqrt(curvatures)).T / scale, _cost_at(update, chains, np.zeros((1, 1)))
-    ahead = [_cost_at(update, chains, _STEP * (scale * axis)[:, None]) for axis in axes.T]
-    gradient = (np.reshape(ahead, (-1, count)) - cost) / _STEP - 0.5 * _STEP * curvatures[:, None]
-    widths = widest ** random.random(count)
-    offset = gradient / np.sqrt(curvatures)[:, None] + widths * random.standard_normal(
-        gradient.shape
-    )
-    shift = widths * (update.prior.root @ random.standard_normal((k, count)))
+class Scouts:
+    """For one block, with all other variables as they are in some `chains`."""
 
-    # The main mode has every other start, and all modes share the rest.
-    turn = np.arange(count)
-    start = before[:k] + (modes - modes[:, :1])[:, turn // 2 % modes.shape[1] * (turn % 2)] - shift
-    start[:, ::_FROM_PRIOR] = 0
-    held = np.vstack([shift, chains.values[update.inputs], np.nan_to_num(offset) - root @ before])
-    fits = minimise(
-        _Perturbed(update, root), np.vstack([start, held]), np.arange(k), _TOLERANCE, _ITERATIONS
-    )
-    w = np.where(fits.converged, fits.w[:k] + shift, before[:k]).clip(-update.reach, update.reach)
+    def __init__(self, update: Update, chains: Chains, main: Chains, modes: Array) -> None:
+        """`modes` (k, L) are the block's offsets from the `main` one, which is the first."""
+        self._update, self._chains, self._modes = update, chains, modes
+        u, moved = chains.state[update.own], chains.repeated(1)
+        scale = u.std(1) + _LEAST_SCALE * np.abs(u).mean(1) + TINY
+        curvatures, axes = _axes(update, main, scale)
+        self._cost, steps = _cost_at(update, moved, u), _STEP * scale * axes.T
+        ahead = np.reshape(
+            [_cost_at(update, moved, u + s[:, None]) for s in steps], (-1, u.shape[1])
+        )
+        gradient = (ahead - self._cost) / _STEP - 0.5 * _STEP * curvatures[:, None]
+        root = (axes * np.sqrt(curvatures)).T / scale
+        self._offset = np.nan_to_num(gradient / np.sqrt(curvatures)[:, None]) - root @ u
+        self._perturbed = _Perturbed(update, root)
 
-    update.place(chains, w)
-    rise = _cost_at(update, chains, np.zeros((1, 1))) - cost
-    rise += 0.5 * (w * update.prior.pull(w) - before[:k] * update.prior.pull(before[:k])).sum(0)
-    is_used = rise < _HOPELESS + k
-    update.place(chains, *np.split(np.where(is_used, chains.state[update.own], before), [k]))
-    chains.log_likelihoods[update.factors] = update.log_likelihoods(chains)
+    def sent(self, copies: int, widest: float, random: np.random.Generator) -> tuple[Chains, Array]:
+        """Copies of each chain at their own fits, perturbed up to `widest` times too far.
+
+        A rare mode gets as many starts as any other. So each scout comes with a weight, which falls
+        from 1 as the posterior's density there falls below that at its chain.
+        """
+        update, modes, chains = self._update, self._modes, self._chains.repeated(copies)
+        k, count, before = len(modes), chains.w.shape[1], chains.state[update.own]
+        widths, offset = widest ** random.random(count), self._offset.repeat(copies, axis=1)
+        offset += widths * random.standard_normal(offset.shape)
+        shift = widths * (update.prior.root @ random.standard_normal((k, count)))
+
+        # The main mode has every other start, and all modes share the rest.
+        turn = np.arange(count)
+        start = before[:k] + modes[:, turn // 2 % modes.shape[1] * (turn % 2)] - shift
+        start[:, ::_FROM_PRIOR] = 0
+        start = np.vstack([start, shift, chains.values[update.inputs], offset])
+        fits = minimise(self._perturbed, start, np.arange(k), _TOLERANCE, _ITERATIONS)
+        w = np.where(fits.converged, fits.w[:k] + shift, before[:k])
+
+        update.place(chains, w.clip(-update.reach, update.reach))
+        after = chains.state[update.own]
+        rise = _cost_at(update, chains, after) - self._cost.repeat(copies)
+        rise += update.prior.cost(after[:k]) - update.prior.cost(before[:k])
+        is_used = rise < _HOPELESS + k
+        update.place(chains, *np.split(np.where(is_used, after, before), [k]))
+        chains.log_likelihoods[update.factors] = update.log_likelihoods(chains)
+        return chains, np.exp(np.minimum(_FORGIVEN - np.where(is_used, rise, 0), 0))
+
+
+def stuck(
+    update: Update, scouts: Chains, weights: Array, steps: int, random: np.random.Generator
+) -> Array:
+    """(steps,) the most that `scouts` that have not yet moved add to a mean or standard deviation.
+
+    It is in standard deviations. A chain is as slow to enter a region as to leave it. So this is
+    about what chains that start elsewhere still lack after each step, or more, as the scouts lie
+    too far out. One standard error is taken off, since a lone scout far out is mostly chance.
+    """
+    rows = update.proposal.block.rows
+    first, left, shares = scouts.values[rows], np.arange(len(weights)), np.zeros(steps)
+    weights = weights / weights.sum()
+    centred = first - (first @ weights)[:, None]
+    z = relative(centred, np.sqrt(centred**2 @ weights)[:, None])
+    effects = np.vstack([z, (z * z - 1) / 2]) * weights
+    for step in range(steps):
+        update(scouts, random)
+        is_unmoved = (scouts.values[rows] == first[:, left]).all(0)
+        scouts, left = scouts.take(is_unmoved), left[is_unmoved]
+        if not left.size:
+            break
+        own = effects[:, left]
+        shares[step] = (np.abs(own.sum(1)) - np.linalg.norm(own, axis=1)).max()
+    return shares

@@ -1,30 +1,31 @@
 """Chains that train the blocks' proposals and measure the burn-in. None of their draws is kept."""
 
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, relative, standard_deviations
+from bmcfit.arrays import Array, standard_deviations
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.gibbs.blocks import GibbsBlock, Linearisation
 from bmcfit.inference.gibbs.chains import BlockProposal, Chains, MarkovKernel, Update, generator
-from bmcfit.inference.gibbs.learning import fitted, recycled, seeded, thinned
-from bmcfit.inference.gibbs.scouts import scout
+from bmcfit.inference.gibbs.learning import Learner, seeded
+from bmcfit.inference.gibbs.scouts import Scouts, stuck
 from bmcfit.inference.least_squares.search import Modes
 from bmcfit.inference.posterior import WeightedSamples
 
 # Tuned on made-up elements and on copies of the case `curved`. They steer only the effort.
-_CHAINS, _BATCHES = 1024, 2  # half of the chains of each batch are scouts
+_CHAINS, _BATCHES = 1024, 2  # of each batch
+_ROUNDS_TOGETHER = (1, 1)  # the sweeps in each
+# Each attempt of a nuclide alone: the steps in each round, and those in which scouts must move.
+_ATTEMPTS = (((1, 2, 2), 10), ((2, 3), 10), ((4, 6), 20), ((8, 12), 20), ((16, 24), 40))
+_SCOUTED_CHAINS, _COPIES = 512, 2
+_WIDEST_TO_LEARN, _WIDEST_TO_TEST = 2.5, 1.25  # the scouts' perturbations
 _MOST_CONDITIONS, _LEAST_RESPONSE = 4, 0.3  # in the block's standard deviations
 _APART = 2.5  # standard deviations between modes that get a component each
-_MODE_WIDENING, _MODE_MASS = (
-    1.2,
-    0.2,
-)  # of a secondary mode at first; the mass is over the main one's
+_MODE_WIDENING, _MODE_MASS = 1.2, 0.2  # of a secondary one at first, over the main one's
 _NUISANCE_WIDTHS = (1.35, 1.2)
-_WIDEST_TO_LEARN, _WIDEST_TO_TEST = 2.5, 1.25  # the scouts' perturbations
-_FORGETTING = 0.5  # of earlier rounds' draws, in each round
 _HOPELESS = 1e-6  # an acceptance, below which a stand-in need not hold at a proposal
 # A guard: no draw goes further than this beyond the modes, in w.
 _REACH = 10.0
@@ -92,118 +93,76 @@ class WarmUp:
         self.start = Start(density, linear.mode, response, covariance)
         self.nuisance = modes.nuisance.widened(*_NUISANCE_WIDTHS)
         self._reach = _REACH + np.abs(np.hstack([linear.mode, modes.secondary.w])).max()
-        self.rounds = self.sweeps = 0
 
         random, std = generator(seed, "start"), standard_deviations(covariance)
-        chains = self.start.chains(self.nuisance.draw(_BATCHES * _CHAINS, seed, "start")[0], random)
+        given, self._weights = self.nuisance.draw(_BATCHES * _CHAINS, seed, "start")
+        chains = self.start.chains(given, random)
         self._w, self._modes = chains.w, [_distinct_modes(block, modes, std) for block in blocks]
-        self.proposals = [
-            _first_proposal(linear, block, own, chains.state, random)
+        self._nuclides = sum(bool(block.outputs.size) for block in blocks)
+        self._learners = [
+            Learner(_first_proposal(linear, block, own, chains.state, random))
             for block, own in zip(blocks, self._modes, strict=True)
         ]
-        self._learned: list[list[WeightedSamples]] = [[] for _ in blocks]
 
-    @property
-    def histories(self) -> int:
-        return self.sweeps * _BATCHES * _CHAINS
+    def _update(self, learner: Learner, is_settled: bool = False) -> Update:
+        proposal = learner.proposal.settled() if is_settled else learner.proposal
+        return Update(self.density, proposal, self._reach)
 
     def kernel(self, is_settled: bool = True) -> MarkovKernel:
-        proposals = self.proposals
-        if is_settled:
-            proposals = [each._replace(transport=each.transport.settled()) for each in proposals]
-        updates = [Update(self.density, each, self._reach) for each in proposals]
-        count = sum(bool(each.block.outputs.size) for each in proposals)
-        return MarkovKernel(updates[:count], updates[count:])
+        updates = [self._update(each, is_settled) for each in self._learners]
+        return MarkovKernel(updates[: self._nuclides], updates[self._nuclides :])
 
-    def _scouts(self, kernel: MarkovKernel, widest: float, purpose: str) -> tuple[Chains, Array]:
-        """New chains at new θ, with every nuclide at a perturbed fit. Also their p(θ)/q(θ)."""
-        random, main = (
-            generator(self._seed, f"scouts {purpose}"),
-            Chains(self.density, self.start.mode),
-        )
-        given, weights = self.nuisance.draw(_CHAINS // 2, self._seed, purpose)
-        chains = self.start.chains(given, random)
-        kernel.sweep(chains, 0, random)
-        for update, (_, offsets) in zip(kernel.nuclides, self._modes, strict=False):
-            scout(update, chains, main, offsets, widest, random)
-        return chains, weights
+    def train(self, most_stuck: float) -> int | None:
+        """The sweeps after which scouts are stuck by no more than this, or None if they stay so."""
+        for index, sweeps in enumerate(_ROUNDS_TOGETHER):
+            self._train_together(sweeps, f"together {index}")
+        chains = Chains(self.density, self._w)
+        alone = partial(self._train_alone, chains, most_stuck)
+        learners, sweeps = zip(*self.density.run.map(alone, range(self._nuclides)), strict=True)
+        self._learners[: self._nuclides] = learners
+        return None if None in sweeps else int(max(sweeps))
 
-    def learn(self, sweeps: int, with_scouts: bool = False) -> None:
-        """One round: go on for so many sweeps, and fit the proposals to all rounds so far."""
-        kernel, run = self.kernel(is_settled=False), self.density.run
+    def _train_together(self, sweeps: int, purpose: str) -> None:
+        """One round for all blocks, which also brings the chains near the posterior."""
+        kernel, learners, run = self.kernel(is_settled=False), self._learners, self.density.run
 
         def advance(batch: int) -> tuple[Array, list[WeightedSamples]]:
-            purpose, w = (
-                f"warm-up {self.rounds} {batch}",
-                np.hsplit(self._w, _BATCHES)[batch].copy(),
-            )
-            if with_scouts:
-                w[:, ::2] = self._scouts(kernel, _WIDEST_TO_LEARN, purpose)[0].w
-            chains, random = Chains(self.density, w), generator(self._seed, purpose)
+            chains = Chains(self.density, np.hsplit(self._w, _BATCHES)[batch])
+            random = generator(self._seed, f"{purpose} {batch}")
             swept = [kernel.sweep(chains, step, random) for step in range(sweeps)]
-            return chains.w, [
-                thinned(proposal.transport, recycled([*filter(None, moves)], proposal.block.root))
-                for proposal, moves in zip(self.proposals, zip_longest(*swept), strict=True)
-            ]
+            by_block = zip(learners, zip_longest(*swept), strict=True)
+            return chains.w, [each.draws([*filter(None, moves)]) for each, moves in by_block]
 
         w, found = zip(*run.map(advance, range(_BATCHES)), strict=True)
+        self._w, draws = np.hstack(w), list(zip(*found, strict=True))
+        self._learners = run.map(lambda i: learners[i].after(draws[i]), range(len(learners)))
 
-        def fit(index: int) -> tuple[BlockProposal, list[WeightedSamples]]:
-            block, conditions, transport = self.proposals[index]
-            parts = [*self._learned[index], *(each[index] for each in found)]
-            values, weights = map(np.hstack, zip(*parts, strict=True))
-            samples = thinned(transport, WeightedSamples(values, weights))
-            transport = fitted(transport, samples, block.root, grow=self.rounds > 0)
-            older = samples._replace(weights=_FORGETTING * samples.weights)
-            return BlockProposal(block, conditions, transport), [older]
-
-        fits = run.map(fit, range(len(self.proposals)))
-        self.proposals, self._learned = [each[0] for each in fits], [each[1] for each in fits]
-        self._w, self.rounds, self.sweeps = np.hstack(w), self.rounds + 1, self.sweeps + sweeps
-
-    def learn_more(self) -> None:
-        """As many sweeps again as all rounds so far have had."""
-        half = self.sweeps // 2
-        self.learn(half, with_scouts=True)
-        self.learn(half)
-
-    def stuck(self, sweeps: int) -> Array:
-        """(sweeps,) what scouts that have not yet moved add to a mean or a standard deviation.
-
-        It is the largest such share, in standard deviations. A chain is as slow to enter a region
-        as to leave it. So this is about what chains that start elsewhere still lack after each
-        sweep, or more, as the scouts lie too far out.
-        """
-        kernel = self.kernel()
-
-        def follow(batch: int) -> tuple[Array, Array, Array]:
-            purpose = f"test {self.rounds} {batch}"
-            chains, weights = self._scouts(kernel, _WIDEST_TO_TEST, purpose)
-            first, left, random = (
-                chains.values[rows],
-                np.arange(len(weights)),
-                generator(self._seed, purpose),
-            )
-            stays = np.zeros(first.shape)
-            for step in range(sweeps):
-                kernel.sweep(chains, step, random)
-                is_unmoved = chains.values[rows] == first[:, left]
-                stays[:, left] += is_unmoved
-                chains, left = chains.take(is_unmoved.any(0)), left[is_unmoved.any(0)]
-                if not left.size:
-                    break
-            return first, stays, weights
-
-        rows = np.concatenate([each.proposal.block.rows for each in kernel.nuclides])
-        found = self.density.run.map(follow, range(_BATCHES))
-        first, stays, weights = map(np.hstack, zip(*found, strict=True))
-        z = relative(first - first.mean(1, keepdims=True), first.std(1, keepdims=True))
-        effects = np.array([z, (z * z - 1) / 2]) * weights / weights.sum()
-        return np.array([np.abs((effects * (stays > step)).sum(2)).max() for step in range(sweeps)])
+    def _train_alone(
+        self, chains: Chains, most_stuck: float, index: int
+    ) -> tuple[Learner, int | None]:
+        """Rounds for one nuclide with the rest held, until new scouts soon move."""
+        learner, random = self._learners[index], generator(self._seed, f"alone {index}")
+        main, modes = Chains(self.density, self.start.mode), self._modes[index][1]
+        ordinary = chains.take(np.arange(_CHAINS))
+        for attempt, (rounds, test) in enumerate(_ATTEMPTS):
+            some = (attempt * _SCOUTED_CHAINS + np.arange(_SCOUTED_CHAINS)) % len(self._weights)
+            scouts = Scouts(self._update(learner), chains.take(some), main, modes)
+            both = ordinary, scouts.sent(_COPIES, _WIDEST_TO_LEARN, random)[0]
+            for steps in rounds:
+                update = self._update(learner)
+                moves = [update(each, random) for each in both for _ in range(steps)]
+                learner = learner.after([learner.draws(moves)])
+            tested, counts = scouts.sent(_COPIES, _WIDEST_TO_TEST, random)
+            update = self._update(learner, is_settled=True)
+            weights = counts * self._weights[some].repeat(_COPIES)
+            is_stuck = stuck(update, tested, weights, test, random) > most_stuck
+            if not is_stuck[-1]:
+                return learner, 1 + int(is_stuck.sum())
+        return learner, None
 
     def recycled(self) -> WeightedSamples:
         """Both draws of each move of one more sweep, as values of all variables."""
-        chains = Chains(self.density, self._w[:, 1:_CHAINS:2])
+        chains = Chains(self.density, self._w[:, : _CHAINS // 2])
         values, weights, random = [], [], generator(self._seed, "trial")
         for update in self.kernel().nuclides:
             before, proposed = chains.values.copy(), chains.values.copy()

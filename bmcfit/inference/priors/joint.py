@@ -73,6 +73,10 @@ class Prior:
         w[self.non_normal] = w[self.non_normal].clip(-3, 3)
         return w
 
+    def cost(self, w: Array) -> Array:
+        """½ wᵀ C⁻¹ w, (B,)."""
+        return np.asarray(0.5 * np.einsum("ib,ib->b", w, self.pull(w)))
+
     def pull(self, w: Array) -> Array:
         """The gradient of −ln p(w), which is C⁻¹ w."""
         return w if self.independent else self.precision @ w

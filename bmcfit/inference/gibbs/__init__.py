@@ -7,5 +7,5 @@ and runs only that nuclide's part of the model.
 Read on in this order: `blocks` splits the variables, `transport` is a block's proposal, and
 `chains` moves. `warm_up` trains the proposals, by `learning` and from the starts of `scouts`.
 `sums` gathers the draws, `sampler` decides when to stop, and `evidence` gives p(y).
-docs/methods.md has the same steps.
+docs/several-nuclides.md has the same steps.
 """

@@ -118,9 +118,9 @@ class WarmUp:
             self._train_together(sweeps, f"together {index}")
         chains = Chains(self.density, self._w)
         alone = partial(self._train_alone, chains, most_stuck)
-        learners, sweeps = zip(*self.density.run.map(alone, range(self._nuclides)), strict=True)
+        learners, steps = zip(*self.density.run.map(alone, range(self._nuclides)), strict=True)
         self._learners[: self._nuclides] = learners
-        return None if None in sweeps else int(max(sweeps))
+        return None if None in steps else int(max(steps))
 
     def _train_together(self, sweeps: int, purpose: str) -> None:
         """One round for all blocks, which also brings the chains near the posterior."""

@@ -228,7 +228,7 @@ def test_the_nuisance_is_drawn_wide_along_the_axis_that_moves_x(count, limit, se
 def shifted_clusters(seed, shift, size, count):
     """Clusters drawn from N(0, 1) and weighted for N(shift, 1), with `size` draws in a half."""
     x = np.random.default_rng(seed).normal(size=(1, REPLICATES, count, 2, size))
-    return gather(x, shift * x[0], np.ones((REPLICATES, count, 1)), np.zeros(1), size)
+    return gather(x, shift * x[0], np.ones((REPLICATES, count, 1)), np.zeros(1))
 
 
 @seeds
@@ -244,6 +244,21 @@ def test_the_errors_hold_the_bias_that_the_jackknife_leaves(seed):
     (mean, *_), (noise, *_) = clusters.estimate()
     reported = _errors(clusters).total[0]
     assert 10 * noise < abs(mean - 1) < 2 * reported
+
+
+@seeds
+def test_memory_for_few_draws_does_not_limit_the_precision(seed, monkeypatch):
+    """These 8,192 draws alone would give a mean to 0.011 standard deviations."""
+    problem = HARD["banana"]().problem
+    monkeypatch.setattr(
+        "bmcfit.inference.auto.sampler.MAX_SAMPLE_VALUES", 8192 * len(problem.names)
+    )
+    posterior = sample(problem, seed, precision=0.004)
+    values, weights = posterior.samples
+    assert not posterior.faults
+    assert len(weights) <= 8192 < posterior.diagnostics["histories"]
+    np.testing.assert_allclose(values @ weights, posterior.moments.mean, atol=1e-12)
+    assert np.abs(pulls(posterior, *HARD["banana"]().exact("marginalize"))).max() < 4
 
 
 # The fits and the search

@@ -17,12 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array
-from bmcfit.inference.moments import resample, standard_error, tail_oversampling
+from bmcfit.inference.moments import effective_size, resample, standard_error, tail_oversampling
 from bmcfit.inference.posterior import REPLICATES, WeightedSamples
 from bmcfit.inference.special import LOG_ZERO, TINY, relative_exp, softmax
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 _LARGEST_LOG_RATIO = 2.5  # of Z_1/Z_2, which keeps the variance of `crossed` finite
+_CALIBRATION_STEPS, _CALIBRATED = 8, 1e-7  # the second in standard deviations
+_DRAWS_TO_CALIBRATE = 20  # effective ones for each parameter, at least
 
 
 def _moments(sums: Array) -> Array:
@@ -41,7 +43,7 @@ class Clusters(NamedTuple):
     weights: Array  # (R, G, H, M) r/Z_h, which sum to 1 in each half, or nearly so once thinned
     log_evidence: Array  # (R, G, H) ln Z_h
     prior_weight: Array  # (R, G, 1) p(θ)/q(θ)
-    powers: Array  # (5, n, R, G, H) each half's weighted sums of (x − origin)⁰ to (x − origin)⁴
+    powers: Array  # (5, n, R, G, H) weighted sums of (x − origin)⁰ to ⁴, over all of a half's draws
 
     @property
     def has_halves(self) -> bool:
@@ -100,6 +102,35 @@ class Clusters(NamedTuple):
         weights = (self.weights * self.shares()[..., None]).ravel()
         return WeightedSamples(self.values.reshape(len(self.values), -1), weights / weights.sum())
 
+    def calibrated_samples(self, origin: Array) -> WeightedSamples:
+        """The draws that were kept, reweighted to give x the means and variances of all draws.
+
+        This is the calibration of Deville and Särndal (1992), with factors 1 + tanh(λ · g) on the
+        weights. g holds 1, z and z² − 1 for the standardised x, and λ is found by Newton's method.
+        """
+        values, weights = samples = self.samples()
+        if effective_size(weights) < _DRAWS_TO_CALIBRATE * len(origin):
+            return samples
+        mean, std = self.estimate()[0][:2, :, None]
+        z = (values[: len(origin)] - origin[:, None] - mean) / std
+        g = np.vstack([np.ones_like(weights), z, z * z - 1])
+        multipliers, factors = np.zeros(len(g)), np.ones_like(weights)
+        for _ in range(_CALIBRATION_STEPS):
+            gap = np.eye(len(g))[0] - g @ (weights * factors)
+            if not np.abs(gap).max() > _CALIBRATED:
+                break
+            slopes = g * (weights * factors * (2 - factors)) @ g.T
+            multipliers += np.linalg.lstsq(slopes, gap)[0]
+            factors = 1 + np.tanh(multipliers @ g)
+        return WeightedSamples(values, weights * factors / (weights @ factors))
+
+    def thinned(self, size: int) -> "Clusters":
+        """To bound the memory, a half keeps `size` draws at most. Its sums stay those of all."""
+        if self.weights.shape[3] <= size:
+            return self
+        values, weights = _thin(self.values, self.weights, self.powers.shape[1], size)
+        return self._replace(values=values, weights=weights)
+
     def systematic(self) -> Array:
         """Cov(E[x | θ]) (n, n): the covariance of the halves, whose noise is independent."""
         means = (self.powers[1] / self.powers[0]).reshape(self.powers.shape[1], -1, 2)
@@ -123,17 +154,12 @@ def _thin(values: Array, weights: Array, n: int, size: int) -> tuple[Array, Arra
     return flat[:, kept].reshape(-1, *shape), kept_weights.reshape(shape)
 
 
-def gather(values: Array, log_r: Array, prior_weight: Array, origin: Array, size: int) -> Clusters:
-    """Clusters from `values` (d, R, G, H, M) with their ln r, and an origin (n,) near x.
-
-    To bound the memory, a half keeps `size` draws at most, however many it took to find its Z.
-    """
+def gather(values: Array, log_r: Array, prior_weight: Array, origin: Array) -> Clusters:
+    """Clusters from `values` (d, R, G, H, M) with their ln r, and an origin (n,) near x."""
     weights, n = relative_exp(log_r, axis=3), len(origin)
     total = weights.sum(3, keepdims=True)
     log_evidence = np.maximum(log_r.max(3), LOG_ZERO) + np.log(total[..., 0])
     weights /= total
-    if weights.shape[3] > size:
-        values, weights = _thin(values, weights, n, size)
     x = values[:n].reshape(n, -1) - origin[:, None]
     terms = np.empty((5, *x.shape))
     terms[0] = weights.ravel()
@@ -153,8 +179,14 @@ def join(parts: list[Clusters]) -> Clusters:
     return Clusters(*map(np.concatenate, zip(*parts, strict=True), cluster_axes))
 
 
-def merge(parts: list[Clusters], origin: Array, size: int) -> Clusters:
-    """The same clusters, drawn once or more, as one set that keeps `size` draws of a half."""
-    log_r = [np.log(part.weights) + part.log_evidence[..., None] for part in parts]
-    values = np.concatenate([part.values for part in parts], axis=4)
-    return gather(values, np.concatenate(log_r, axis=3), parts[0].prior_weight, origin, size)
+def merge(first: Clusters, second: Clusters) -> Clusters:
+    """The same clusters, drawn twice, as one set."""
+    logs = np.array([first.log_evidence, second.log_evidence])
+    a, b = softmax(logs, axis=0)
+    return Clusters(
+        values=np.concatenate([first.values, second.values], axis=4),
+        weights=np.concatenate([a[..., None] * first.weights, b[..., None] * second.weights], 3),
+        log_evidence=np.logaddexp(*logs),
+        prior_weight=first.prior_weight,
+        powers=a * first.powers + b * second.powers,
+    )

@@ -97,7 +97,8 @@ class Production:
         )
         given, prior_weight = self.plan.nuisance.place(normals)
         values, log_r = self.draws_at(given, start, count)
-        return gather(values, log_r, prior_weight.reshape(-1, count, 1), self.plan.origin, kept)
+        clusters = gather(values, log_r, prior_weight.reshape(-1, count, 1), self.plan.origin)
+        return clusters.thinned(kept)
 
     def draw(self, start: int, stop: int, kept: int) -> Clusters:
         """Clusters `start` to `stop` of every replicate, keeping at most `kept` draws of a half."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, standard_deviations
 from bmcfit.inference import stopping
 from bmcfit.inference.auto.clusters import Clusters, join, merge
 from bmcfit.inference.auto.draws import Draws
@@ -89,9 +89,7 @@ class _Sample:
         """Lessen the noise, by going on to the next power of two, or if that `is_near`, halfway."""
         power = power_of_two_up_to(self.count)
         count = power + power // 2 if is_near and self.count == power > 1 else 2 * power
-        kept = self.room(count)
-        if kept < self.clusters.weights.shape[3]:
-            self.clusters = merge([self.clusters], self.plan.origin, kept)
+        self.clusters = self.clusters.thinned(self.room(count))
         more = self.production.draw(self.count, count, self.clusters.weights.shape[3])
         self.clusters, self.count = join([self.clusters, more]), count
 
@@ -99,9 +97,7 @@ class _Sample:
         """Double the draws for each θ, which lessens the bias."""
         kept = self.room(self.count)
         again = Production(self.plan, self.size, self.seed, f"again {self.size}")
-        self.clusters = merge(
-            [self.clusters, again.draw(0, self.count, kept)], self.plan.origin, kept
-        )
+        self.clusters = merge(self.clusters, again.draw(0, self.count, kept)).thinned(kept)
         self.size *= 2
         self.production = Production(self.plan, self.size, self.seed, str(self.size))
 
@@ -159,9 +155,12 @@ class ImportanceSampler:
         plan, problem = self._plan, self._density.problem
         clusters, errors, histories = _converge(plan, self._settings, self._density.run)
         self._clusters, self._histories = clusters, histories
-        samples, n = clusters.samples(), problem.n
+        samples, n = clusters.calibrated_samples(plan.origin), problem.n
         moments, effective = moments_of(samples), effective_size(samples.weights)
-        moments.mean_error[:n], moments.std_error[:n] = errors.total
+        # The errors are those of all draws, and so gain whatever the calibration has left.
+        std = standard_deviations(moments.covariance)[:n]
+        left = [moments.mean[:n] - plan.origin, std] - clusters.estimate()[0][:2]
+        moments.mean_error[:n], moments.std_error[:n] = np.hypot(errors.total, left)
         between = clusters.systematic() if clusters.has_halves else np.zeros((n, n))
 
         faults = stopping.collapse(effective, histories)
@@ -181,9 +180,8 @@ class ImportanceSampler:
             "group_imbalance": clusters.imbalance(),
             "bias": errors.bias,
         }
-        return Draws(
-            moments, between, samples, samples, histories, errors.attained, diagnostics, faults
-        )
+        attained = stopping.precision_of(moments, n)
+        return Draws(moments, between, samples, samples, histories, attained, diagnostics, faults)
 
     def log_evidence(self) -> tuple[float, float]:
         return log_evidence(self._plan, self._clusters, self._histories, self._settings.seed)

@@ -6,7 +6,7 @@ is measured with the part and without it, and docs/methods.md gives both figures
 
 import numpy as np
 import pytest
-from hard_problems import HARD, banana
+from hard_problems import HARD, Block, banana, normal
 from scipy import stats
 from toy_problems import plan_of, pulls, toy
 
@@ -17,7 +17,8 @@ from bmcfit.inference.auto.sampler import _errors
 from bmcfit.inference.auto.solve import solve_auto
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares.gauss_newton import minimise
-from bmcfit.inference.least_squares.search import find_modes
+from bmcfit.inference.least_squares.modes import SecondaryModes
+from bmcfit.inference.least_squares.search import Modes, find_modes, principal_axes
 from bmcfit.inference.posterior import REPLICATES
 from bmcfit.inference.priors.marginals import LognormalPrior, NormalPrior, UniformPrior
 from bmcfit.inference.problem import Run
@@ -201,6 +202,27 @@ def test_a_long_run_relearns_its_proposal(seed):
         "histories"
     ]
     assert histories <= 2**18
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_long_run_takes_up_a_mode_that_the_search_missed(seed, monkeypatch):
+    """The search is made blind to the mirror, which a few of these seeds' draws meet by chance."""
+
+    def main_mode_alone(density, seed):
+        main = find_modes(density, seed).main
+        none = SecondaryModes(main.w[:, :0], main.w[:, :0])
+        return Modes(main, none, principal_axes(density, main.w))
+
+    monkeypatch.setattr("bmcfit.inference.auto.solve.find_modes", main_mode_alone)
+    case = Block(
+        lambda a, b, theta: [a * a, a + theta, b + 120 * (a * a - 1) ** 2],
+        [1.0, 1.0, 0.0],
+        [0.05, 0.1, 0.2],
+        [normal(0, 1, 1500), normal(0, 1, 100), normal(0, 0.35, 200)],
+    )
+    posterior = sample(case.problem, seed)
+    assert posterior.diagnostics["histories"] <= 2**19
+    assert np.abs(pulls(posterior, *case.exact("marginalize"))).max() < 4
 
 
 @seeds

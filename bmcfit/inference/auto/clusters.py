@@ -70,6 +70,18 @@ class Clusters(NamedTuple):
         delta = np.tanh(self._log_ratios()[..., :1] / 2)
         return float(np.average(delta**2, weights=self.prior_weight))
 
+    def outliers(self, most: int) -> WeightedSamples:
+        """The heaviest draw of each cluster that one half outweighs by far, with its θ's share.
+
+        They are the `most` that count for most, and have met something that the other half missed.
+        """
+        is_extreme = np.abs(self._log_ratios()[..., :1]) == _LARGEST_LOG_RATIO
+        share = (is_extreme * self.prior_weight / self.prior_weight.sum()).ravel()
+        chosen = np.argsort(-share, kind="stable")[: min(np.count_nonzero(share), most)]
+        weights = (self.weights * self.shares()[..., None]).reshape(len(share), -1)[chosen]
+        values = self.values.reshape(len(self.values), len(share), -1)
+        return WeightedSamples(values[:, chosen, weights.argmax(axis=1)], share[chosen])
+
     def shares(self) -> Array:
         """(R, G, H) each half's weight in the answer: the jackknife's ½ ± δ, but never negative."""
         if not self.has_halves:

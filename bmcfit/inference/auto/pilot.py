@@ -16,7 +16,7 @@ from bmcfit.inference.auto.regression import Amortised, cheapest, fits_needed
 from bmcfit.inference.density import PosteriorDensity, power_of_two_up_to
 from bmcfit.inference.least_squares.gauss_newton import Minima
 from bmcfit.inference.least_squares.modes import Multistart
-from bmcfit.inference.least_squares.search import Modes, NuisanceProposal
+from bmcfit.inference.least_squares.search import Modes, NuisanceProposal, with_missed_modes
 from bmcfit.inference.moments import effective_size, resample, tail_oversampling, tempered, thin
 from bmcfit.inference.posterior import WeightedSamples
 from bmcfit.inference.settings import Settings
@@ -56,6 +56,7 @@ class Plan(NamedTuple):
     efficiency: float  # the pivots' effective sample size for each draw
     origin: Array  # (n,) x at the main mode
     rounds: int
+    modes: Modes  # for which it was made
 
 
 class _Round(NamedTuple):
@@ -125,7 +126,7 @@ class _Pilot:
     def __init__(self, density: PosteriorDensity, modes: Modes, settings: Settings) -> None:
         self.density, self.seed = density, settings.seed
         self.least_moment = _MODE_MATTERS * settings.precision
-        self.main, self.secondary, nuisance = modes
+        self.modes = self.main, self.secondary, nuisance = modes
         self.found_modes = 0
         """How many of the modes a search found. The rest are combinations of those."""
         self.multimodal = self.secondary.moment > self.least_moment
@@ -146,7 +147,7 @@ class _Pilot:
         divergence, nearly_normal = _test_normality(laplace, fits, self.seed)
         if not nearly_normal:
             return _MorePivots(centre, centre[:, :0], fits.w)
-        return Plan(self.nuisance, None, laplace, divergence, 1.0, self.origin, 0)
+        return Plan(self.nuisance, None, laplace, divergence, 1.0, self.origin, 0, self.modes)
 
     def _round(
         self, laplace: Laplace, proposal: Proposal, size: int, purpose: str, clusters: int = 0
@@ -242,7 +243,7 @@ class _Pilot:
             # for rough weights.
             wide = self._round(laplace, proposal, to_learn, "regression", to_learn // 2)
             used = cheapest(laplace, laplace, wide.fits, wide.tail_weights, self.seed, together=2)
-        report = divergence, last.efficiency, self.origin, len(rounds)
+        report = divergence, last.efficiency, self.origin, len(rounds), self.modes
         return Plan(self.nuisance, proposal, used, *report)
 
 
@@ -273,3 +274,13 @@ def make_plan(density: PosteriorDensity, modes: Modes, settings: Settings) -> Pl
             pivots, Multistart(density, density.free).recombine(known, pivots)
         )
     return outcome
+
+
+def revised_plan(plan: Plan, outliers: WeightedSamples, settings: Settings) -> Plan | None:
+    """A new one, if a run's `outliers` lie in modes that the search had missed."""
+    if not outliers.weights.size:
+        return None
+    density, least_moment = plan.laplace.density, _MODE_MATTERS * settings.precision
+    suspects = density.prior.latent(outliers.values)
+    modes = with_missed_modes(density, plan.modes, suspects, outliers.weights, least_moment)
+    return modes and make_plan(density, modes, settings)

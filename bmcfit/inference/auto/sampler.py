@@ -16,7 +16,7 @@ from bmcfit.inference import stopping
 from bmcfit.inference.auto.clusters import Clusters, join, merge
 from bmcfit.inference.auto.draws import Draws
 from bmcfit.inference.auto.evidence import log_evidence
-from bmcfit.inference.auto.pilot import Plan, relearn
+from bmcfit.inference.auto.pilot import Plan, relearn, revised_plan
 from bmcfit.inference.auto.production import Production, first_size
 from bmcfit.inference.density import power_of_two_up_to
 from bmcfit.inference.moments import effective_size, moments_of
@@ -30,8 +30,7 @@ _FIRST_CLUSTERS, _FIRST_HISTORIES = 32, 4096  # at least, so that small runs nee
 _MAX_IMBALANCE = 0.05  # the mean δ² up to which the jackknife is trusted
 _UNCORRECTED = 0.25  # a generous share of the jackknife's correction for it to leave behind
 _BIAS_SHARE = 0.5  # of the error, from which the clusters are enlarged
-_FAR_OFF = 1.5  # times the precision: above √2, one more doubling will not reach it
-_LONG_RUN = 32_768  # histories, from which a run may grow by half
+_LONG_RUN = 32_768  # histories, from which a run learns again, and may grow by half
 _NEAR = 1.15  # times the precision, which half as many histories again will reach
 _TRIAL_HISTORIES = 1024  # on which a stand-in is first tested
 # Conventions.
@@ -40,6 +39,7 @@ _FEWEST_CLUSTERS = 16  # in a replicate under solver.samples, for its scatter to
 # Limits of time and memory. The budgets are of histories times variables.
 _MOST_HISTORIES, _BUDGET, _SHAPE_BUDGET = 20_000_000, 200_000_000, 400_000
 _MOST_KEPT = 32  # draws of a half
+_SUSPECTS, _MOST_REVISIONS = 8, 2  # draws from which new modes are sought, and new plans
 _IMPOSSIBLE_DOUBLINGS = 4  # after which an impossible θ is taken to stay so
 
 
@@ -102,8 +102,13 @@ class _Sample:
         self.production = Production(self.plan, self.size, self.seed, str(self.size))
 
 
-def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Errors, int]:
-    """Double the sample until it is precise or the budget is spent. Also its errors and size."""
+def _converge(
+    plan: Plan, settings: Settings, run: Run, revisions: int = _MOST_REVISIONS
+) -> tuple[_Sample, _Errors]:
+    """Double the sample until it is precise or the budget is spent.
+
+    It starts again with another plan if it meets new modes, at most `revisions` times.
+    """
     sample, precision = _Sample(plan, settings), settings.precision
     for doublings in itertools.count():
         clusters, errors = sample.clusters, _errors(sample.clusters)
@@ -121,8 +126,10 @@ def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Erro
         spent = next_cost > _BUDGET or 2 * sample.histories > _MOST_HISTORIES
         if spent or (impossible and doublings >= _IMPOSSIBLE_DOUBLINGS):
             break
-        is_long = doublings > 1 or (doublings == 1 and errors.attained > _FAR_OFF * precision)
-        if is_long and not precise:
+        needed = sample.histories * (errors.attained / precision) ** 2
+        if doublings and needed > _LONG_RUN and not precise:
+            if revisions and (new := revised_plan(plan, clusters.outliers(_SUSPECTS), settings)):
+                return _converge(new, settings, run, revisions - 1)
             relearn(plan, samples)
         if unbalanced or errors.bias > _BIAS_SHARE * errors.attained:
             sample.enlarge_clusters()
@@ -131,7 +138,7 @@ def _converge(plan: Plan, settings: Settings, run: Run) -> tuple[Clusters, _Erro
             sample.add_clusters(is_near and sample.histories >= _LONG_RUN)
         else:
             break
-    return clusters, errors, sample.histories
+    return sample, errors
 
 
 class ImportanceSampler:
@@ -139,12 +146,13 @@ class ImportanceSampler:
 
     def __init__(self, plan: Plan, settings: Settings) -> None:
         self._plan, self._settings, self._density = plan, settings, plan.laplace.density
-        self._trials, self._tried = Production(plan, first_size(plan), settings.seed, "stand-in"), 0
+        self._tried = 0
 
     def trial(self, rounds: int = 1) -> WeightedSamples:
+        trials = Production(self._plan, first_size(self._plan), self._settings.seed, "stand-in")
         start = self._tried
-        self._tried += rounds * math.ceil(_TRIAL_HISTORIES / self._trials.histories)
-        return self._trials.draw(start, self._tried, _MOST_KEPT).samples()
+        self._tried += rounds * math.ceil(_TRIAL_HISTORIES / trials.histories)
+        return trials.draw(start, self._tried, _MOST_KEPT).samples()
 
     def training(self, runs: int) -> Array:
         values, weights = self.trial(math.ceil(runs / _TRIAL_HISTORIES))
@@ -152,9 +160,10 @@ class ImportanceSampler:
         return training_values(WeightedSamples(inputs, weights), runs)
 
     def converge(self) -> Draws:
-        plan, problem = self._plan, self._density.problem
-        clusters, errors, histories = _converge(plan, self._settings, self._density.run)
-        self._clusters, self._histories = clusters, histories
+        sample, errors = _converge(self._plan, self._settings, self._density.run)
+        plan, clusters, histories = sample.plan, sample.clusters, sample.histories
+        self._plan, self._clusters, self._histories = plan, clusters, histories
+        problem = self._density.problem
         samples, n = clusters.calibrated_samples(plan.origin), problem.n
         moments, effective = moments_of(samples), effective_size(samples.weights)
         # The errors are those of all draws, and so gain whatever the calibration has left.

@@ -189,3 +189,19 @@ def find_modes(density: PosteriorDensity, seed: int) -> Modes:
     _, changing, nuisance = _along_lines(fits, Modes(main, weighed, nuisance))
     first, second = sorted([changing, steady], key=lambda each: each.share, reverse=True)
     return Modes(main, first.joined(second), nuisance)
+
+
+def with_missed_modes(
+    density: PosteriorDensity, modes: Modes, suspects: Array, weights: Array, least_moment: float
+) -> Modes | None:
+    """`modes` and the new ones to which latent `suspects` (d, S) lead, or None if none matters.
+
+    `weights` (S,) are the shares of θ's prior for which the suspects' own θ stand.
+    """
+    fits, known = Multistart(density, density.free), np.hstack([modes.main.w, modes.secondary.w])
+    share = fits.follow(np.hstack([known, suspects]), suspects).share[known.shape[1] :]
+    missed = suspects[:, share.max(axis=1) > _COMMON]
+    found = fits.weigh(np.hstack([modes.main.w, missed]), suspects, weights)
+    if found.moment <= least_moment:
+        return None
+    return _along_lines(fits, modes._replace(secondary=modes.secondary.joined(found)))

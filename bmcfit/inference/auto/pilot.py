@@ -21,7 +21,7 @@ from bmcfit.inference.moments import effective_size, resample, tail_oversampling
 from bmcfit.inference.posterior import WeightedSamples
 from bmcfit.inference.settings import Settings
 from bmcfit.inference.sobol import Sobol
-from bmcfit.inference.special import softmax
+from bmcfit.inference.special import TINY, softmax
 
 # Tuned, and checked on the trial posteriors of docs/methods.md.
 _NUISANCE_WIDTHS = (1.35, 1.2)  # of q(θ) along its first two axes
@@ -37,6 +37,7 @@ _GOOD_EFFICIENCY, _GOOD_EFFICIENCY_DECAY = 0.58, 0.12  # see `_is_trained`
 _POOR_EFFICIENCY = 0.3  # below this the modes are followed
 _FIRST_FOLLOWED_SHARE, _LEAST_SHARE = 0.7, 0.1  # β starts at the first, and stays within 0.1 to 0.9
 _LAST_FOLLOWED_SHARE = 0.5  # at most, once q has been learned again
+_WELL_COVERED = 2.0  # see `_Round.uncovered`, which is about 1 where the two agree
 _STALLED_GAIN, _STALLED_SIZE = 1.15, 16.0  # see `_is_trained`
 _MANY_PIVOTS, _LEAST_EFFICIENCY = 12, 0.2  # past so many, weights are tempered up to this
 _SCOUTING_ROUND, _CLEAR_FAILURE = 256, 3.0  # draws; and the divergence that they can be trusted for
@@ -67,6 +68,7 @@ class _Round(NamedTuple):
     efficiency: float
     tail_weights: Array
     tail_efficiency: float
+    uncovered: float  # the mean ratio of the followed modes' density to the rest of q's
 
 
 class _MorePivots(NamedTuple):
@@ -169,7 +171,11 @@ class _Pilot:
         # The draws of each θ are judged by themselves: the spread of θ is not q's doing.
         tail_within = tail_weights / np.bincount(cluster, tail_weights)[cluster]
         efficiency = effective_size(within) / size
-        if proposal.followed_share:
+        uncovered = 0.0
+        if share := proposal.followed_share:
+            odds = by_followed / np.maximum(1 - by_followed, TINY) * (1 - share) / share
+            # Every θ counts alike, so that a rare one is not excused by its weight.
+            uncovered = float(odds @ within) / clusters
             proposal.drop_idle_modes()
             # A step of expectation-maximisation: β becomes the share of weight that it explains.
             explained = float(by_followed @ tail_weights)
@@ -179,7 +185,7 @@ class _Pilot:
         tail_efficiency = effective_size(tail_within) / size
         if len(laplace.pivots) > _MANY_PIVOTS:
             tail_weights = tempered(tail_weights, _LEAST_EFFICIENCY * size)
-        return _Round(fits, weights, efficiency, tail_weights, tail_efficiency)
+        return _Round(fits, weights, efficiency, tail_weights, tail_efficiency, uncovered)
 
     def _scout(self, laplace: Laplace, proposal: Proposal, modes: Array) -> _MorePivots | None:
         """Where many more pivots are needed, a few fits show it as well as a whole round."""
@@ -243,6 +249,9 @@ class _Pilot:
             # for rough weights.
             wide = self._round(laplace, proposal, to_learn, "regression", to_learn // 2)
             used = cheapest(laplace, laplace, wide.fits, wide.tail_weights, self.seed, together=2)
+            # Following costs a fit for each θ and mode, and may add little to what was learned.
+            if max(last.uncovered, wide.uncovered) < _WELL_COVERED:
+                proposal.stop_following()
         report = divergence, last.efficiency, self.origin, len(rounds), self.modes
         return Plan(self.nuisance, proposal, used, *report)
 

@@ -100,6 +100,9 @@ class Proposal:
             self._followed = [Laplace(self._density, no_pivots, w[:, None]) for w in modes]
             self._highest = np.full(len(modes), LOG_ZERO)
 
+    def stop_following(self) -> None:
+        self._followed, self.followed_share = [], 0.0
+
     def drop_idle_modes(self) -> None:
         """Stop following the combined ones that no θ so far has given any weight."""
         is_kept = (self._highest > np.log(_IDLE_SHARE)) | (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, lower_inverse
 from bmcfit.errors import BmcfitError
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares.gauss_newton import minimise
@@ -46,7 +46,10 @@ def _minimum(problem: Problem, prior: Prior, starts: Array, run: Run) -> Goodnes
     (chi2,), by_experiment = density.chi2(found.w)
     if np.isnan(chi2):
         raise density.failure(values[:, 0])
-    covariance = np.linalg.inv(found.hessian[0]) * slope * slope.T
+    # One factorisation gives both the covariance and Laplace's mass exp(−U)/√det(H C).
+    root = np.asarray(np.linalg.cholesky(found.hessian[0]))
+    factor = lower_inverse(root) * slope.T
+    log_volume = np.log(root.diagonal() * prior.root.diagonal()).sum()
     return GoodnessOfFit(
         chi2=float(chi2),
         points=problem.points,
@@ -54,8 +57,8 @@ def _minimum(problem: Problem, prior: Prior, starts: Array, run: Run) -> Goodnes
         by_experiment=by_experiment[:, 0],
         by_prior=found.w[:, 0] ** 2,
         mean=values[:, 0],
-        covariance=covariance,
-        log_evidence=float(found.log_mass()[0] - 0.5 * np.linalg.slogdet(prior.correlation)[1]),
+        covariance=factor.T @ factor,
+        log_evidence=float(-found.cost[0] - log_volume),
     )
 
 

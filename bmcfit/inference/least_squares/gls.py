@@ -91,12 +91,14 @@ def total_covariance(
     `covariance` and `response` are as in `Fit`. The second part holds Cov(x, θ) = −K Gθ Mθ too.
     """
     prior, free, drawn = density.prior, density.free, density.drawn
-    # Each column is the shift of all variables for one standard deviation of an independent θ.
-    shifts = prior.root[:, drawn]
-    shifts[free] = response @ shifts[drawn]
-    shifts *= prior.std[:, None]
+    # By blocks, since a product of whole matrices would cost the cube of the number of θ.
+    systematic, of_drawn = np.zeros((density.size, density.size)), np.ix_(drawn, drawn)
+    systematic[of_drawn] = prior.correlation[of_drawn]
+    cross, shifts = response @ systematic[of_drawn], response @ prior.root[of_drawn]
+    systematic[np.ix_(free, drawn)], systematic[np.ix_(drawn, free)] = cross, cross.T
+    systematic[np.ix_(free, free)] = shifts @ shifts.T
+    systematic *= np.outer(prior.std, prior.std)
     statistical = covariance * np.outer(prior.std[free], prior.std[free])
-    systematic = shifts @ shifts.T
     return systematic + np.pad(statistical, (0, density.size - len(free))), statistical, systematic
 
 

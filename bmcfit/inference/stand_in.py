@@ -13,8 +13,9 @@ SomeStage = TypeVar("SomeStage", bound=Stage)
 
 # Tuned on the reference cases and on first decks from real data. They steer only the effort.
 TRAINING_RUNS = (768, 2048)  # exact ones, for a coarse stand-in and then for a fine one
+_PREDICTION_RUNS = (512, 2048)  # the same for predictions, where no weight magnifies an error
 _TEMPERING = 0.3  # the power of the weights by which they are chosen, to reach past the tails
-_TESTING_RUNS = 509  # a prime, so that they do not fall into step with the training runs
+_TESTING_RUNS = 251  # a prime, so that they do not fall into step with the training runs
 # A convention: a prediction's root mean square error, in its standard deviations.
 _MOST_ERROR = 2e-3
 
@@ -49,12 +50,12 @@ def for_predictions(
     stage: SomeStage, samples: WeightedSamples, is_positive: BoolArray
 ) -> SomeStage:
     """A stand-in that is as good for these samples of its inputs, or else the stage itself."""
-    if not has_stand_in(stage) or np.count_nonzero(samples.weights) < 4 * TRAINING_RUNS[0]:
+    if not has_stand_in(stage) or np.count_nonzero(samples.weights) < 4 * _PREDICTION_RUNS[0]:
         return stage
     chosen, share = TailSample.of(*samples, _TESTING_RUNS)
     exact = stage(samples.values[:, chosen])
     variance = (exact - (exact @ share)[:, None]) ** 2 @ share
-    for runs in TRAINING_RUNS:
+    for runs in _PREDICTION_RUNS:
         cheap = stand_in_for(stage, training_values(samples, runs), is_positive)
         squares = (cheap(samples.values[:, chosen]) - exact) ** 2 @ share
         # What does not vary is matched to its rounding.

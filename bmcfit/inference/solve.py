@@ -135,7 +135,7 @@ def solve(
     ):
         # Draws with θ fixed tell nothing of the joint model.
         joint = Settings(nuisance="fit", precision=EVIDENCE_PRECISION, seed=settings.seed)
-        found = run_solver(problem, joint).posterior.diagnostics
+        found = run_solver(problem, joint, share=share).posterior.diagnostics
         evidence = {key: found[key] for key in ("log_evidence", "log_evidence_error")}
         posterior = posterior._replace(diagnostics={**posterior.diagnostics, **evidence})
     return Solution(posterior, misfit)

@@ -25,6 +25,8 @@ Answer = TypeVar("Answer")
 
 _WORTH_FORKING = 0.2
 """Seconds of work. Starting two workers and warming their memory takes about a quarter of that."""
+_LONG_SOLVE = 0.4
+"""Seconds, after which a new kind of work is shared out without first being timed here."""
 
 
 def map_unordered(
@@ -87,6 +89,7 @@ def share_among(jobs: int) -> Share | None:
 
     # What an item of each kind of work last took decides where the next is done, and never how.
     seconds: dict[str, float] = {}
+    began = time.perf_counter()
 
     def share(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         def guarded(item: Any) -> Any:
@@ -98,7 +101,8 @@ def share_among(jobs: int) -> Share | None:
         kind, answers = function.__qualname__, list[Any]()
         while len(answers) < len(items):
             left, start = items[len(answers) :], time.perf_counter()
-            if len(left) > 1 and seconds.get(kind, 0) * len(left) > _WORTH_FORKING:
+            untimed = _WORTH_FORKING if start - began > _LONG_SOLVE else 0.0
+            if len(left) > 1 and seconds.get(kind, untimed) * len(left) > _WORTH_FORKING:
                 found = dict(map_unordered(guarded, left, workers, lambda _: BmcfitError(KILLED)))
                 answers += (found[index] for index in sorted(found))
                 seconds[kind] = (time.perf_counter() - start) * workers / len(left)

@@ -52,7 +52,7 @@ def _unrecognized(analysis: Analysis) -> UnrecognizedErrors:
         shape = relative(squares @ std[rows] ** 2 * len(levels), squares.sum())
         variance = fit.covariance[np.ix_(levels, levels)].sum()
         found.append([std[levels] @ std[levels], shape, fit.mean[levels].sum(), variance])
-    normalization, shape, offset, variance = np.transpose(found)
+    normalization, shape, offset, variance = np.array(found, float).T
     return UnrecognizedErrors(
         normalization**0.5, shape**0.5, sizes.scatter(data), offset, variance**0.5
     )

@@ -143,7 +143,10 @@ def scatter_of_groups(
     weights = np.eye(len(counts)).repeat(counts, axis=1) * flux
     weights /= weights.sum(1, keepdims=True)
     sums = [
-        _Sums([Bins(part, low, high) for part in each], np.kron([*each.values()], weights))
+        _Sums(
+            [Bins(part, low, high) for part in each],
+            np.hstack([share * weights for share in each.values()]),
+        )
         for each in mixtures
     ]
     return _covariance(_scatter_at(bound, reactions, values), sums)

@@ -92,7 +92,7 @@ def _relevant(candidates: Array, y: Array, weights: Array) -> IntArray:
         chosen = np.sort(best[score[best] > _SIGNIFICANT / np.sqrt(effective_size(weights))])
         slopes = np.linalg.lstsq((candidates[chosen] * root).T, y * root)[0]
         residual = y - slopes @ candidates[chosen]
-    return chosen
+    return np.asarray(chosen, np.intp)
 
 
 class Autoregressive(NamedTuple):

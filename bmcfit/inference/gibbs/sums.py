@@ -138,10 +138,10 @@ def run_chains(
     )
     summaries = (np.concatenate([powers[:3], (first - last)[:, :d]]) * weights).transpose(1, 0, 2)
     products = np.empty((REPLICATES, d + 1, d + 1))
-    for product, part, own in zip(
+    for product, part, shares in zip(
         products, np.split(x, REPLICATES, axis=2), np.split(weights, REPLICATES), strict=True
     ):
-        scaled = (part * np.sqrt(own)).reshape(d + 1, -1)
+        scaled = (part * np.sqrt(shares)).reshape(d + 1, -1)
         product[:] = scaled @ scaled.T
     sums = Sums(
         powers=(powers * weights).reshape(5, d, REPLICATES, -1).sum(3),

@@ -174,7 +174,7 @@ def _errors(
     by_widths = unknown / (shapes.doppler + levels.radiation + elastic)
     # A sequence counts by its share of the total's variance.
     share = _mean_square(levels, shapes, shapes.total)
-    x, by_widths = relative(np.array([levels.x, by_widths]) @ share, share.sum())
+    x, by_widths = relative(np.array([levels.x, by_widths]) @ share, share.sum(keepdims=True))
     causes = np.array([1, x, bool(inputs.nucleus.fission), by_widths])
     thin = ((_THIN_ERRORS * causes) ** 2).sum(axis=1, keepdims=True)
     return np.asarray(np.sqrt(thin + (_THICK_ERRORS * (1 - kept)) ** 2))

@@ -1,6 +1,7 @@
 """Array types and basics. A batch of parameter sets always lies along the last axis."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,3 +61,18 @@ def lower_inverse(lower: Array) -> Array:
     inverse[half:, half:] = lower_inverse(lower[half:, half:])
     inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
     return inverse
+
+
+def pairs_within(first: IntArray, last: IntArray) -> tuple[IntArray, IntArray]:
+    """All pairs (i, j) with first[i] ≤ j < last[i]."""
+    counts = last - first
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) + (last - np.cumsum(counts))[group]
+
+
+@cache
+def gauss_legendre(points: int) -> tuple[Array, Array]:
+    """Abscissas and weights on [0, 1], by Golub and Welsch's method."""
+    k = np.arange(1, points)
+    roots, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
+    return (roots + 1) / 2, vectors[0] ** 2

@@ -215,12 +215,12 @@ class Node:
     def quantity(self, unit: str, *, positive: bool = False) -> float:
         """A finite value in `unit` (eV, b, fm, ...), which a bare number is taken to be in.
 
-        Temperatures and the sizes of samples have no usual unit, so theirs must be written.
+        Temperatures, times and lengths in the laboratory have no usual unit, so theirs is needed.
         """
         text = self._scalar("a number")
         with self.blame():
             value = units.parse_quantity(text, unit)
-        if unit in ("K", "cm") and value and not units.as_written(text)[1]:
+        if unit in ("K", "cm", "µs") and value and not units.as_written(text)[1]:
             raise self.error(f"this needs its unit, as in `{text} {unit}` if that is meant")
         if positive and value <= 0:
             raise self.error(f"must be above zero, not {text}")

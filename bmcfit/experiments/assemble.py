@@ -126,5 +126,5 @@ def assemble(
     scope = Scope(bound, grids)
     terms = tuple(term_for(experiment, whitening, scope) for experiment, whitening in pairs)
     outputs = sum(len(grid.energies) for grid in grids.values())
-    problem = Problem(design.names, design.n, prior, bound.stage(grids), bound.rows, terms, outputs)
+    problem = Problem(design.names, design.n, prior, scope.stage(), bound.rows, terms, outputs)
     return Assembly(problem, scope, subsamples, design, reference, terms)

@@ -7,12 +7,12 @@ from bmcfit.arrays import Array
 from bmcfit.experiments.energy.quadrature import Quadrature
 from bmcfit.experiments.energy.scope import BoundModel, Mixture, Scope
 from bmcfit.experiments.experiment import Experiment
-from bmcfit.experiments.expression import Expression
 from bmcfit.inference.priors.joint import Prior
 from bmcfit.models.base import Model, Reaction
 
 if TYPE_CHECKING:
     from bmcfit.experiments.discrepancy.defect import Defect
+    from bmcfit.experiments.resonances.focus import Focus
     from bmcfit.experiments.shielding.surface import Surfaces
 
 
@@ -26,10 +26,6 @@ class Weight(NamedTuple):
         """The weighted means over each group, cut at the thresholds and kinks of the model."""
         bins = scope.bins(mixture, low, high, self.kinks)
         return bins.scaled(self.function(bins.energies)).normalised()
-
-    def average(self, mixture: Mixture, low: Array, high: Array, scope: Scope) -> Expression:
-        """∫ σ w dE / ∫ w dE over each group."""
-        return scope.average(mixture, self.groups(mixture, low, high, scope))
 
 
 class Groups(NamedTuple):
@@ -47,6 +43,8 @@ class Request(NamedTuple):
     """By their names in the result. Each is one of the model's reactions, or a sum of them."""
     energies: Array | None = None
     groups: Groups | None = None
+    temperature: float = 0.0
+    """In K, to which resolved resonances are broadened."""
 
 
 class Design(NamedTuple):
@@ -80,6 +78,9 @@ class Design(NamedTuple):
     def with_surfaces(self, surfaces: "Surfaces | None") -> "Design":
         """With this stand-in for the self-shielding of its thick samples, or as if dilute."""
         return self._replace(model=self.model._replace(surfaces=surfaces))
+
+    def with_focus(self, focus: "Focus | None") -> "Design":
+        return self._replace(model=self.model._replace(focus=focus))
 
     def with_model(self, model: Model) -> "Design":
         """The same design on a stand-in for its model."""

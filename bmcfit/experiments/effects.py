@@ -109,7 +109,7 @@ def read_energy_scale(entry: Entry) -> EnergyScale:
         return EnergyScale()
     value = entry.value(node, "", positive=True)
     if isinstance(value, str):
-        if not entry.model.smooth:
+        if not (entry.model.smooth or entry.model.has_levels):
             raise node.error("this must be a fixed number, since the model is not smooth in energy")
         prior = entry.variables.marginal(value)
         low = max(prior.low, prior.mean - SCALE_REACH * prior.std)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from bmcfit.experiments.observables.standard import Use
 
 SAMPLE_KEYS = ("nuclide", "sample")
+BROADENING_KEYS = ("temperature", "resolution", "sample_scale")
+"""Of any experiment on a model that has levels."""
 FRACTION_SLACK = 1e-3
 """How far from 1 the rounded atom fractions of a sample may sum."""
 

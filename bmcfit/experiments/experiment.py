@@ -7,8 +7,9 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, lower_inverse
 from bmcfit.experiments.data.measurement import Measurement
 from bmcfit.experiments.discrepancy.keys import Unrecognized
+from bmcfit.experiments.energy.broadening import broadened
 from bmcfit.experiments.energy.quadrature import Quadrature
-from bmcfit.experiments.energy.scope import EnergyScale, Scope, Value, summed
+from bmcfit.experiments.energy.scope import Broadening, EnergyScale, Scope, Value, summed
 from bmcfit.experiments.expression import Expression, Linear, Matrix
 from bmcfit.experiments.likelihood.densities import Likelihood
 from bmcfit.experiments.observables.base import Observable
@@ -43,6 +44,7 @@ class Experiment(NamedTuple):
     part_of: str | None = None
     """The first of the experiments that come from one measurement with it, or share its
     normalisation."""
+    broadening: Broadening = Broadening()
 
     def calculated(self, scope: Scope) -> Expression:
         """t at every point."""
@@ -50,7 +52,8 @@ class Experiment(NamedTuple):
             in_parts = self._replace(measurement=self.measurement.in_parts(binning))
             mean = Quadrature(binning.parts.low, binning.parts.share, binning.parts.starts)
             return summed(in_parts.calculated(scope), mean)
-        t = self.observable.expression(self.measurement, scope.with_scale(self.energy_scale))
+        own = broadened(scope.with_scale(self.energy_scale), self.broadening)
+        t = self.observable.expression(self.measurement, own)
         for effect in self.effects:
             t = effect.apply(t, self.measurement, scope)
         return t

@@ -8,7 +8,7 @@ from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.deck.variables import Variables
 from bmcfit.experiments.design import Groups, Request, Weight
-from bmcfit.experiments.energy.scope import Mixture
+from bmcfit.experiments.energy.scope import HOTTEST, Mixture
 from bmcfit.experiments.entry import Need
 from bmcfit.models.base import Model
 from bmcfit.models.reactions import read_in_sample, split_reaction
@@ -21,7 +21,11 @@ WEIGHTS = {"1/E": Weight(np.reciprocal), "flat": Weight(np.ones_like)}
 def read_predict(
     node: Node, model: Model, variables: Variables, sources: Sources
 ) -> tuple[Request, list[Need]]:
-    node.mapping(("reactions", "energies", "groups", "weight"))
+    broadening = ["temperature"] if model.has_levels else []
+    node.mapping(("reactions", "energies", "groups", "weight", *broadening))
+    temperature = node.default("temperature", "0 K").quantity("K") if broadening else 0.0
+    if not 0 <= temperature <= HOTTEST:
+        raise node["temperature"].error(f"must be from 0 to {HOTTEST:g} K")
     if "energies" not in node and "groups" not in node:
         raise node.key_error("predict needs 'energies' or 'groups'")
     if "weight" in node and "groups" not in node:
@@ -40,7 +44,7 @@ def read_predict(
         for key, values in asked.items()
         if values is not None
     ]
-    return Request(reactions, energies, groups), needs
+    return Request(reactions, energies, groups, temperature), needs
 
 
 def read_weight(owner: Node, low: Array, high: Array, sources: Sources) -> Weight:

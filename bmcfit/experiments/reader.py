@@ -13,7 +13,7 @@ from bmcfit.experiments.design import Design, Request
 from bmcfit.experiments.discrepancy.keys import Unrecognized, read_unrecognized
 from bmcfit.experiments.effects import Background, Normalization
 from bmcfit.experiments.energy.scope import BoundModel
-from bmcfit.experiments.entry import Entry, Need, Observed
+from bmcfit.experiments.entry import BROADENING_KEYS, Entry, Need, Observed
 from bmcfit.experiments.experiment import Experiment
 from bmcfit.experiments.likelihood.reader import read_extra, read_likelihood
 from bmcfit.experiments.observables.table import (
@@ -115,7 +115,8 @@ def _systematics(experiment: Experiment) -> set[str]:
 def _read_experiment(entry: Entry) -> tuple[Experiment, Need]:
     node = entry.node
     reader = import_module(reader_of(entry))
-    node.mapping(("observable", *reader.KEYS, *effects.KEYS))
+    of_levels = BROADENING_KEYS if entry.model.has_levels else ()
+    node.mapping(dict.fromkeys(("observable", *reader.KEYS, *effects.KEYS, *of_levels)))
     if "normalization" in node:
         entry = entry._replace(normalization=entry.value(node["normalization"], "", positive=True))
     observed: Observed = reader.read(entry)
@@ -129,9 +130,14 @@ def _read_experiment(entry: Entry) -> tuple[Experiment, Need]:
         _refuse_thresholds(entry, observable.reactions, low * scale.low, high * scale.high)
     centre = (scale.low + scale.high) / 2
     place = node.get("energy_range") or node
-    return (
-        Experiment(entry.name, observable, measurement, acting, scale, likelihood, extra),
-        Need(place, (*observable.reactions,), low * centre, high * centre, tail, quantities),
+    experiment = Experiment(entry.name, observable, measurement, acting, scale, likelihood, extra)
+    if of_levels:
+        from bmcfit.experiments.resonances.reader import read_broadening
+
+        broadening = read_broadening(entry, observable, measurement)
+        experiment = experiment._replace(broadening=broadening)
+    return experiment, Need(
+        place, observable.reactions, low * centre, high * centre, tail, quantities
     )
 
 
@@ -175,6 +181,10 @@ def read_design(
     means = {name: float(prior.mean[variables.row(name)]) for name in free}
     _check_energies(needs, model, fixed | means)
     bound = BoundModel(model, fixed, means, variables.names)
+    if model.has_levels:
+        from bmcfit.experiments.resonances.focus import Focus
+
+        bound = bound._replace(focus=Focus.of(prior))
     if spans := _spans_of_samples(experiments):
         from bmcfit.experiments.shielding.surface import surfaces_of
 

@@ -14,6 +14,7 @@ POWERS_OF_TEN = {
     "atoms/b": {"atoms/b": 0, "atoms/barn": 0, "at/b": 0, "at/barn": 0, "1/b": 0},
     "fm": {"fm": 0, "cm": 13},
     "cm": {"cm": 0, "mm": -1, "m": 2, "µm": -4, "um": -4},
+    "µs": {"µs": 0, "μs": 0, "us": 0, "ns": -3, "ms": 3, "s": 6},
     "K": {"K": 0, "kelvin": 0},
     "1/MeV": {"1/MeV": 0, "/MeV": 0, "1/keV": 3, "1/eV": 6},
     "relative": {"%": -2, "percent": -2, "per-cent": -2, "pct": -2, "relative": 0},

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, IntArray
 from bmcfit.deck.node import Node
 from bmcfit.deck.variables import Quantity
 from bmcfit.errors import InputError
 from bmcfit.inference.problem import Stage
 
 if TYPE_CHECKING:
+    from bmcfit.models.panels import Panels
     from bmcfit.models.urr.nucleus import Nucleus
 
 OMITTED_SHARE = 0.05
@@ -70,6 +71,19 @@ class Shielding(NamedTuple):
     """(K, N) each: the relative standard uncertainties that are left in ln F, and in any ln R."""
 
 
+class LevelList(NamedTuple):
+    """A nuclide's L resolved levels, in eV."""
+
+    energies: Array
+    widths: Array
+    """The total ones."""
+    inputs: IntArray
+    """(2 + channels, L) which of the free quantities is each one's energy, radiation width, neutron
+    width and further widths, or −1."""
+    kinks: Array
+    """Ascending energies at which its cross sections jump or turn."""
+
+
 class NextTerm(NamedTuple):
     """A model with one more term of its series, or with something else that it may lack."""
 
@@ -112,6 +126,8 @@ class Model:
     """Whether it is an average over resonances, and so can give their `scatter`."""
     has_scatter = False
     """Whether the deck asks for `scatter`."""
+    has_levels = False
+    """Whether it gives single `resonances` at 0 K, which each experiment broadens."""
 
     def __init__(self, masses: Mapping[str, float]) -> None:
         self.masses = masses
@@ -122,6 +138,9 @@ class Model:
     def has_structure(self) -> bool:
         """Whether a cross section may have peaks between the energies at which it is known."""
         return not (self.smooth or self.straight)
+
+    def declare(self, root: Node) -> None:
+        """Add to the deck's `parameters` any that the model's own section asks for."""
 
     def given(self, node: Node, declared: Collection[str]) -> "Model":
         """With those keys of its section `node` filled in that follow from the declared names."""
@@ -161,6 +180,25 @@ class Model:
         `free` gives their prior means, on which a default may depend.
         Outputs are concatenated in the order of `energies`. A quantity in neither `fixed` nor
         `free` takes its default. One that these reactions do not depend on has zero derivative.
+        """
+        raise NotImplementedError
+
+    def resonances(
+        self, nuclide: str, fixed: Mapping[str, float], free: Mapping[str, float]
+    ) -> LevelList:
+        """If it `has_levels`: where they are at these values."""
+        raise NotImplementedError
+
+    def stage_on_panels(
+        self,
+        panels: Mapping[str, "Panels"],
+        energies: Mapping[Reaction, Array],
+        fixed: Mapping[str, float],
+        free: Mapping[str, float],
+    ) -> Stage:
+        """If it `has_levels`: a `stage` in which each reaction begins with its nuclide's `panels`.
+
+        The outputs on those are of the cross section's least-squares polynomials.
         """
         raise NotImplementedError
 

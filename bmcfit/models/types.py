@@ -8,6 +8,7 @@ from bmcfit.models.base import Model
 
 MODEL_TYPES = {
     "urr": "bmcfit.models.urr.reader:read_urr",
+    "resolved": "bmcfit.models.resolved.reader:read_resolved",
     "linear": "bmcfit.models.linear:read_linear",
     "python": "bmcfit.models.own.reader:read_python",
     "command": "bmcfit.models.own.reader:read_command",

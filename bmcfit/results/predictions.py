@@ -75,7 +75,7 @@ class WithDefect:
 
 def predict(design: Design, posterior: PosteriorEstimate, real: BoundModel) -> Predictions:
     """What the deck's `predict` section asks for. Its accuracy is checked on the `real` model."""
-    reactions, energies, groups = design.request
+    reactions, energies, groups, _ = design.request
     errors = [0.0]
 
     def propagated(request: Request) -> tuple[Moments, WithDefect]:
@@ -117,9 +117,9 @@ def predict_at_fit(design: Design, fit: PosteriorEstimate) -> PredictedAtFit | N
 
 def requested_formulas(request: Request) -> list[Formula]:
     """Each reaction at the energies, and then each in the groups."""
-    reactions, energies, groups = request
-    pointwise = [] if energies is None else [at_energies(r, energies) for r in reactions.values()]
-    return pointwise + ([in_groups(r, groups) for r in reactions.values()] if groups else [])
+    reactions, energies, groups, kelvin = request.reactions.values(), *request[1:]
+    pointwise = [] if energies is None else [at_energies(r, energies, kelvin) for r in reactions]
+    return pointwise + ([in_groups(r, groups, kelvin) for r in reactions] if groups else [])
 
 
 def propagate_formulas(

@@ -60,11 +60,13 @@ def _text(sections: Mapping[str, object], without: str = "") -> str:
 def read_study(root: Node, has_run: bool = False) -> Study:
     """Check every section, and read every file that the deck names. It `has_run` if a result's."""
     title = root["title"].text() if "title" in root and root["title"].value is not None else ""
-    for section in ("model", "parameters", "experiments"):
-        root[section].entries()
+    root["model"].entries()
     sources = Sources()
-    variables = Variables(root)
     model = read_model(root["model"], sources)
+    model.declare(root)
+    for section in ("parameters", "experiments"):
+        root[section].entries()
+    variables = Variables(root)
     design = read_design(root, model, variables, sources, has_run)
     check_no_repeats(root["experiments"], design.experiments)
     settings = read_settings(root.default("solver", {}), len(design.names))
@@ -93,10 +95,12 @@ def open_study(source: Path | Source, overrides: Sequence[str] = ()) -> Study:
 def study_of(result: Result, name: str = "result") -> Study:
     """The study that gave a result, from what the result holds. Messages call it `name`."""
     study = read_study(stored_deck(result.deck, result.inputs, name), has_run=True)
-    if (surfaces := study.design.model.surfaces) is None:
-        return study
-    at_answer = surfaces.around(result.joint.mean, result.joint.std)
-    return study._replace(design=study.design.with_surfaces(at_answer))
+    design, mean, std = study.design, result.joint.mean, result.joint.std
+    if (surfaces := design.model.surfaces) is not None:
+        design = design.with_surfaces(surfaces.around(mean, std))
+    if (focus := design.model.focus) is not None:
+        design = design.with_focus(focus.including(mean, std))
+    return study._replace(design=design)
 
 
 def prepare(study: Study) -> Assembly:

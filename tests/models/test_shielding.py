@@ -9,8 +9,8 @@ from thick_samples import ladder_shielding, made_up_transmissions
 from urr_decks import cross_sections, reference_model, urr
 
 from bmcfit.errors import InputError
+from bmcfit.models.hard_sphere import unit_area
 from bmcfit.models.urr.stretched_grid import STEP, stretched_grid
-from bmcfit.models.urr.waves import unit_area
 
 NUCLIDES = ["U-238", "Au-197"]
 

@@ -13,9 +13,10 @@ from scipy import fft
 from scipy.linalg import eigvalsh_tridiagonal
 from scipy.special import ndtri
 
+from bmcfit.models.hard_sphere import unit_area
 from bmcfit.models.urr.channels import FISSION, channels_of, compound_states, statistical_weight
 from bmcfit.models.urr.model import bind
-from bmcfit.models.urr.waves import Waves, unit_area
+from bmcfit.models.urr.waves import Waves
 from bmcfit.models.urr.widths import Fission, capture_widths
 
 FIXED = np.empty((0, 1))

@@ -15,7 +15,7 @@ from bmcfit.errors import InputError
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.resolved import read_resolved
 from bmcfit.formats.endf.tape import read_materials
-from bmcfit.models.urr.waves import hard_sphere
+from bmcfit.models.hard_sphere import hard_sphere
 from bmcfit.workflow.starter.evaluation import StartingNuclide, choose_material
 from bmcfit.workflow.starter.missed_levels import level_statistics
 from bmcfit.workflow.starter.priors import measured_capture_width

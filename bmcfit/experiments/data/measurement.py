@@ -110,6 +110,8 @@ class Measurement(NamedTuple):
     reference: Array | None = None
     """(points,) the values of which a relative extra uncertainty is taken, if not `value`."""
     binning: Binning | None = None
+    channel_width: Array | None = None
+    """(points,) in µs of the time of flight, where the file gives it."""
 
     @property
     def covered(self) -> Stretches:

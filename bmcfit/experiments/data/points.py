@@ -104,8 +104,9 @@ def check_points(data: Dataset, has_energy: bool) -> None:
         "this bin's high energy is below its low one": data.energy_high < data.energy_low,
     }
     for name, values in data.extras.items():
-        floor = "cannot be negative" if name.endswith("uncertainty") else "must be above zero"
-        faults[f"{name} {floor}"] = values < 0 if name.endswith("uncertainty") else values <= 0
+        may_be_zero = name.endswith(("uncertainty", "width"))
+        floor = "cannot be negative" if may_be_zero else "must be above zero"
+        faults[f"{name} {floor}"] = values < 0 if may_be_zero else values <= 0
     for cause, wrong in faults.items():
         if wrong.any():
             raise data.error(int(np.argmax(wrong)), cause)

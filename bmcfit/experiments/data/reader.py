@@ -92,6 +92,7 @@ def _read_points(
         energy_range=None if limits is None else (limits[0], limits[1]),
         common=covariance.common,
         variance_law=covariance.variance_law,
+        channel_width=data.extras.get("channel_width"),
     )
     return measurement, data, points
 

@@ -88,7 +88,7 @@ def data_error(
     values = np.clip(values, problem.prior.low, problem.prior.high)
     column = values[:, None]
     formulas = [each.experiment.frozen(scope, values).calculated for each in subsamples]
-    finer = _with_finer_cuts(scope.bound, formulas)
+    finer = _with_finer_cuts(scope.bound, formulas, values)
     if finer is None and all(isinstance(grid, ExactGrid) for grid in scope.grids.values()):
         return 0.0
     reference = exact_stage(finer or scope.bound, formulas)
@@ -121,7 +121,7 @@ def prediction_error(
 
     `bound` is the real model, even if that stage is an emulator's.
     """
-    finer = _with_finer_cuts(bound, formulas)
+    finer = _with_finer_cuts(bound, formulas, values)
     if finer is None and used.is_exact:
         return 0.0
     coarse = exact_stage(bound, formulas) if used.is_exact else used
@@ -147,13 +147,18 @@ def accuracy_faults(error: float, model: Model, of: str) -> tuple[str, ...]:
     )
 
 
-def _with_finer_cuts(bound: BoundModel, formulas: Sequence[Formula]) -> BoundModel | None:
+def _with_finer_cuts(
+    bound: BoundModel, formulas: Sequence[Formula], values: Array
+) -> BoundModel | None:
     """The model with averages cut at their own energies, and evenly between those.
 
+    One that has levels gets panels of half the size, laid out for the `values` (d,).
     None if that can gain nothing.
     """
     if not (bound.model.has_structure and formulas):
         return None
+    if bound.focus is not None:
+        return bound._replace(focus=bound.focus.at(values).finer())
 
     def energies(model: BoundModel) -> Array:
         return distinct(list(NeededEnergies(model, formulas).energies.values()))

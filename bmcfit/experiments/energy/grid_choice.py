@@ -47,6 +47,10 @@ class ScaledFormula(NamedTuple):
 
 
 def exact_grids(wanted: NeededEnergies) -> dict[Reaction, Grid]:
+    if wanted.on_panels:
+        from bmcfit.experiments.resonances.panel_choice import panel_grids
+
+        return panel_grids(wanted)
     return {reaction: ExactGrid(energies) for reaction, energies in wanted.energies.items()}
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.experiments.energy.quadrature import Quadrature, coordinate, energy_at
 from bmcfit.experiments.expression import Derivatives, Expression, Linear, Outputs
 from bmcfit.formats.units import SAME_ENERGY
+
+if TYPE_CHECKING:
+    from bmcfit.models.panels import Panels
 
 BLOCK = 4096
 """Points whose rows of a matrix are made at once."""
@@ -33,6 +36,17 @@ class ExactGrid:
         place_among_used = np.cumsum(used) - 1
         selection = Selection(quadrature, place_among_used[nodes])
         return Linear(selection, Outputs(np.flatnonzero(used) + offset))
+
+
+class PanelGrid(ExactGrid):
+    """For a model that has levels: the nodes of panels, and then some `exact` energies."""
+
+    def __init__(self, panels: "Panels", exact: Array) -> None:
+        super().__init__(np.append(panels.nodes**2, exact))
+        self.panels, self.exact = panels, exact
+
+    def read(self, quadrature: Quadrature, offset: int) -> Expression:
+        return ExactGrid(self.exact).read(quadrature, offset + self.panels.size)
 
 
 class StraightGrid:

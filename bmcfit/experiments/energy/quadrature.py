@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import Array, IntArray, gauss_legendre, pairs_within
 
 AnyArray = TypeVar("AnyArray", Array, IntArray)
 
@@ -101,7 +101,7 @@ def averages(
         return at(low)
     origins = np.array([0.0, *thresholds])
     cuts = origins if kinks is None else np.sort(np.concatenate([origins, kinks]))
-    owner, begin, end = _split(low, high, cuts)
+    owner, begin, end = cut_into_pieces(low, high, cuts)
     interval = np.searchsorted(origins, begin, side="right") - 1
     parts = []
     for index in np.flatnonzero(np.bincount(interval)):
@@ -114,12 +114,11 @@ def averages(
     return Quadrature(energies[order], weights[order], starts).normalised()
 
 
-def _split(low: Array, high: Array, cuts: Array) -> tuple[IntArray, Array, Array]:
+def cut_into_pieces(low: Array, high: Array, cuts: Array) -> tuple[IntArray, Array, Array]:
     """Bins cut into pieces: the bin that each belongs to, and its two ends."""
     first = np.searchsorted(cuts, low, side="right")
-    owner, step = _enumerate(np.maximum(np.searchsorted(cuts, high) - first, 0) + 1)
+    owner, above = pairs_within(first, np.maximum(np.searchsorted(cuts, high), first) + 1)
     edges = np.append(cuts, np.inf)
-    above = first[owner] + step
     return owner, np.maximum(low[owner], edges[above - 1]), np.minimum(high[owner], edges[above])
 
 
@@ -130,11 +129,11 @@ def _gauss(
     start = coordinate(begin, threshold)
     width = coordinate(end, threshold) - start
     counts = np.maximum(np.ceil(width / WIDEST[-1]), 1).astype(np.intp)
-    piece, step = _enumerate(counts)
+    piece, step = pairs_within(0 * counts, counts)
     width = (width / counts)[piece]
     rule = np.searchsorted(WIDEST[:-1], width)
     rule = np.where(width > 0, np.maximum(rule, fewest - 1), rule)
-    panel, node = _enumerate(rule + 1)
+    panel, node = pairs_within(0 * rule, rule + 1)
     abscissas, weights = _legendre()[:, rule[panel], node]
     piece, width = piece[panel], width[panel]
     energies, slope = energy_at(start[piece] + width * (step[panel] + abscissas), threshold)
@@ -146,20 +145,6 @@ def _gauss(
         np.where(flat, begin[piece], energies),
         np.where(flat, tiny, weights * width * slope),
     )
-
-
-def _enumerate(counts: IntArray) -> tuple[IntArray, IntArray]:
-    """All pairs (i, j) with j < counts[i]."""
-    group = np.repeat(np.arange(len(counts)), counts)
-    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
-
-
-@cache
-def gauss_legendre(points: int) -> tuple[Array, Array]:
-    """Abscissas and weights on [0, 1], by Golub and Welsch's method."""
-    k = np.arange(1, points)
-    roots, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
-    return (roots + 1) / 2, vectors[0] ** 2
 
 
 @cache

@@ -1,10 +1,11 @@
 """What observables and effects are written in: cross sections and variables, as expressions."""
 
 from bisect import bisect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from copy import copy
+from functools import cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bmcfit.experiments.energy.grids import (
     ChebyshevGrid,
     Grid,
     Interpolation,
+    PanelGrid,
     Segment,
     Selection,
     Shifted,
@@ -23,6 +25,10 @@ from bmcfit.inference.problem import Stage
 from bmcfit.models.base import Model, Reaction
 
 if TYPE_CHECKING:
+    from bmcfit.experiments.design import Weight
+    from bmcfit.experiments.resonances.focus import Focus
+    from bmcfit.experiments.resonances.panel_choice import PanelNeed
+    from bmcfit.experiments.resonances.resolution import Resolution
     from bmcfit.experiments.shielding.sample import Sample
     from bmcfit.experiments.shielding.surface import Surfaces
 
@@ -31,6 +37,8 @@ Value: TypeAlias = float | str
 Mixture: TypeAlias = Mapping[Reaction, float]
 """A cross section per atom of a sample: each nuclide's reaction, with its atom fraction."""
 
+HOTTEST = 1e6
+"""The limit of a temperature, in K."""
 CUTS = 33
 """A bin is cut so often in the range over which a free energy scale can move a threshold."""
 
@@ -48,6 +56,8 @@ class BoundModel(NamedTuple):
     """Ascending energies at which to cut averages, in place of the model's kinks."""
     surfaces: "Surfaces | None" = None
     """The self-shielding of the deck's thick samples. Without it, they are taken as dilute."""
+    focus: "Focus | None" = None
+    """If the model has levels: the values for which its panels are laid out."""
 
     @property
     def rows(self) -> IntArray:
@@ -60,7 +70,12 @@ class BoundModel(NamedTuple):
 
     def stage(self, grids: Mapping[Reaction, Grid]) -> Stage:
         energies = {reaction: grid.energies for reaction, grid in grids.items()}
-        return self.model.stage(energies, self.fixed, self.free)
+        on_panels = {each: grid for each, grid in grids.items() if isinstance(grid, PanelGrid)}
+        if not on_panels:
+            return self.model.stage(energies, self.fixed, self.free)
+        panels = {reaction.nuclide: grid.panels for reaction, grid in on_panels.items()}
+        energies |= {reaction: grid.exact for reaction, grid in on_panels.items()}
+        return self.model.stage_on_panels(panels, energies, self.fixed, self.free)
 
 
 class EnergyScale(NamedTuple):
@@ -72,6 +87,16 @@ class EnergyScale(NamedTuple):
     """The range that it can reach."""
 
 
+class Broadening(NamedTuple):
+    """What a sample and an instrument do to resolved resonances."""
+
+    temperature: Value = 0.0
+    """The effective one, in K."""
+    resolution: "Resolution | None" = None
+    sample_scale: Mapping[str, Value] = {}
+    """Factors on the shares of some nuclides."""
+
+
 class Scope:
     """Makes expressions for a model that runs on `grids`, and for one energy scale."""
 
@@ -80,6 +105,10 @@ class Scope:
         self.scale = EnergyScale()
         sizes = (len(grid.energies) for grid in grids.values())
         self.offsets = dict(zip(grids, accumulate(sizes, initial=0), strict=False))
+        self.stage = cache(lambda: bound.stage(grids))
+        """The model on these grids, which is made once."""
+        self.memo: dict[Hashable, Any] = {}
+        """What is costly to make, for all scopes that come from this one."""
 
     def with_scale(self, scale: EnergyScale) -> "Scope":
         scope = copy(self)
@@ -124,6 +153,12 @@ class Scope:
         if isinstance(self.scale.value, str):
             return self.average_of(lambda cross_section: cross_section, mixture, quadrature)
         return self._mix(mixture, quadrature)
+
+    def group_average(
+        self, mixture: Mixture, low: Array, high: Array, weight: "Weight"
+    ) -> Expression:
+        """∫ σ w dE / ∫ w dE over each group."""
+        return self.average(mixture, weight.groups(mixture, low, high, self))
 
     def average_of(
         self, function: Callable[[Expression], Expression], mixture: Mixture, quadrature: Quadrature
@@ -178,6 +213,7 @@ class NeededEnergies(Scope):
         self._wanted: dict[Reaction, list[Array]] = {}
         self.shifted: dict[Reaction, list[tuple[float, float]]] = {}
         """Ranges in which a free energy scale needs the cross section at every energy."""
+        self.on_panels: list[PanelNeed] = []
         for formula in formulas:
             formula(self)
         self.energies = {reaction: distinct(parts) for reaction, parts in self._wanted.items()}

@@ -8,9 +8,10 @@ import numpy as np
 
 from bmcfit.arrays import Array, BoolArray, IntArray, blocks
 from bmcfit.experiments.design import Groups
+from bmcfit.experiments.energy.broadening import broadened
 from bmcfit.experiments.energy.grid_choice import FEW, ScaledFormula, choose_grids, exact_grids
 from bmcfit.experiments.energy.grids import ExactGrid, Grid
-from bmcfit.experiments.energy.scope import BoundModel, Mixture, NeededEnergies, Scope
+from bmcfit.experiments.energy.scope import BoundModel, Broadening, Mixture, NeededEnergies, Scope
 from bmcfit.experiments.expression import Expression, Layout
 from bmcfit.inference.stand_in import has_stand_in, stand_in_for
 from bmcfit.models.base import Reaction
@@ -22,13 +23,15 @@ CHUNK = 1_000_000
 """Model outputs that are held at once."""
 
 
-def at_energies(mixture: Mixture, energies: Array) -> Formula:
-    return lambda scope: scope.values(mixture, energies)
+def at_energies(mixture: Mixture, energies: Array, temperature: float = 0.0) -> Formula:
+    """Resolved resonances are broadened to the `temperature` in K."""
+    return lambda scope: broadened(scope, Broadening(temperature)).values(mixture, energies)
 
 
-def in_groups(mixture: Mixture, groups: Groups) -> Formula:
-    bounds, weight = groups
-    return lambda scope: weight.average(mixture, bounds[:-1], bounds[1:], scope)
+def in_groups(mixture: Mixture, groups: Groups, temperature: float = 0.0) -> Formula:
+    (low, high), weight = (groups.bounds[:-1], groups.bounds[1:]), groups.weight
+    broadening = Broadening(temperature)
+    return lambda scope: broadened(scope, broadening).group_average(mixture, low, high, weight)
 
 
 class FormulaStage:
@@ -38,7 +41,7 @@ class FormulaStage:
         self, bound: BoundModel, formulas: Sequence[Formula], grids: Mapping[Reaction, Grid]
     ) -> None:
         scope = Scope(bound, grids)
-        self._model, self._count = bound.stage(grids), len(bound.names)
+        self._model, self._count = scope.stage(), len(bound.names)
         self._expressions = [formula(scope) for formula in formulas]
         direct = tuple(row for expression in self._expressions for row in expression.rows)
         self._layout = Layout(bound.rows, direct)

@@ -1,7 +1,6 @@
 """A standard's cross section and covariance, from an ENDF-6 tape."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,8 @@ from bmcfit.formats.endf.covariances import Span, check_terms
 from bmcfit.formats.endf.curves import (
     NAMES,
 )
-from bmcfit.formats.endf.tape import NEUTRON_SUBLIBRARY, Material, read_materials
-from bmcfit.models.nuclides import standard_name
-from bmcfit.models.urr.endf_mapping import nuclide_of, only_one
+from bmcfit.formats.endf.tape import Material
+from bmcfit.models.tapes import read_material
 
 MAX_INTERVALS = 2000
 """Times reactions, of a covariance matrix."""
@@ -50,33 +48,16 @@ class Tape(NamedTuple):
         return has_parameters or self.reaction in self.material.files.get(33, ())
 
 
-@lru_cache(maxsize=2)
-def _materials(content: bytes, source: str, nuclide: str | None) -> list[Material]:
-    """Those for this nuclide, parsed. If there are none, all of them."""
-    materials = read_materials(content, source)
-    found = [each for each in materials if nuclide in (None, nuclide_of(each))]
-    return [found[0].parsed(2, 3, 32, 33)] if len(found) == 1 else found or materials
-
-
 def read_tape(node: Node, sources: Sources) -> Tape:
     """`{endf: FILE, reaction: capture}`, with a `nuclide` if the tape holds several."""
-    source = sources.read(node["endf"])
-    wanted = standard_name(node["nuclide"].text()) if "nuclide" in node else None
-    materials = _materials(source.content, source.name, wanted)
-    names = [nuclide_of(each) or f"ZA{int(each.header['ZA'])}" for each in materials]
-    if len(set(names)) > 1 or wanted not in (None, names[0]):
-        place = node.get("nuclide") or node["endf"]
-        raise place.error(f"{source.name} holds {', '.join(names)}: name one as `nuclide`")
-    material = only_one(materials)
-    if material.header["NSUB"] != NEUTRON_SUBLIBRARY:
-        raise node["endf"].error(f"{source.name} is not an evaluation for incident neutrons")
+    nuclide, material = read_material(node, "nuclide", sources, (2, 3, 32, 33))
     check_terms(material)
     numbers = {name: mt for mt, name in NAMES.items()}
     given = node["reaction"]
     reaction = given.integer(1) if given.text().isdecimal() else numbers[given.choice(numbers)]
     if reaction not in material.files.get(3, ()):
-        raise given.error(f"{source.name} has no cross section for this reaction, MT{reaction}")
-    return Tape(material, names[0], reaction)
+        raise given.error(f"{material.source} has no cross section for this reaction, MT{reaction}")
+    return Tape(material, nuclide, reaction)
 
 
 def relative_covariance(

@@ -126,6 +126,20 @@ def cross_section(entry: Entry, name: str) -> dict[Reaction, float]:
     }
 
 
+def read_one_thickness(entry: Entry, measurement: Measurement) -> tuple[Value, Measurement]:
+    """`read_thickness` for resolved resonances, where an experiment has one sample."""
+    if "self_shielding" in entry.node or measurement.self_shielding is not None:
+        raise (entry.node.get("self_shielding") or entry.node["data"]).error(
+            "resolved resonances shield themselves with no factor: leave out `self_shielding`"
+        )
+    thickness, measurement = read_thickness(entry, measurement)
+    if (given := measurement.thickness) is not None and np.ptp(given):
+        raise entry.node["data"].error(
+            "the data hold several thicknesses: make one experiment of each"
+        )
+    return thickness, measurement
+
+
 def says(node: Node | None, word: str) -> bool:
     return node is not None and isinstance(node.value, str) and node.value.lower() == word
 
@@ -154,7 +168,7 @@ def read_computed(
         for nuclide in fractions:
             quantities |= _quantities(entry, nuclide, reaction)
     thickness, measurement = read_thickness(entry, measurement)
-    temperature, measurement = _read_temperature(entry, measurement)
+    temperature, measurement = read_temperature(entry, measurement)
     scale = read_energy_scale(entry)
     for nuclide in fractions:
         for name in error_names(nuclide, disc is not None):
@@ -226,7 +240,7 @@ def _thickness_error(experiment: Node, measurement: Measurement) -> float:
     return float(error[0] / thickness[0])
 
 
-def _read_temperature(entry: Entry, measurement: Measurement) -> tuple[Value, Measurement]:
+def read_temperature(entry: Entry, measurement: Measurement) -> tuple[Value, Measurement]:
     """The deck's temperature, which replaces that of the data, or else the first of the data's."""
     node, given = entry.node, measurement.temperature
     if "temperature" in node:
@@ -239,7 +253,7 @@ def _read_temperature(entry: Entry, measurement: Measurement) -> tuple[Value, Me
         return temperature, measurement._replace(temperature=None)
     if given is None:
         raise node.key_error(
-            f"{node.path}: the self-shielding depends on the Doppler broadening, and the data give "
+            f"{node.path}: the Doppler broadening counts here, and the data give "
             "no temperature: add the sample's, as in `temperature: 300 K`"
         )
     if not (given > 0).all():

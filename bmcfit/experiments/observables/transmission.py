@@ -49,6 +49,9 @@ class Transmission(Observable):
 def read(entry: Entry) -> Observed:
     node, total = entry.node, thick.cross_section(entry, "total")
     measurement = entry.measurement("transmission", "", tuple(total))
+    if entry.model.has_levels:
+        thickness, measurement = thick.read_one_thickness(entry, measurement)
+        return Observed(Transmission(total, thickness, 1.0, None), measurement)
     is_given = "self_shielding" in node or measurement.self_shielding is not None
     has_temperature = "temperature" in node or measurement.temperature is not None
     if thick.says(node.get("self_shielding"), "computed") or (has_temperature and not is_given):

@@ -19,9 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, gauss_legendre
 from bmcfit.experiments.energy.grids import transform
-from bmcfit.experiments.energy.quadrature import gauss_legendre
 from bmcfit.experiments.shielding.sample import Disc
 
 KNOTS = 8

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bmcfit.arrays import Array
-from bmcfit.experiments.energy.quadrature import gauss_legendre
+from bmcfit.arrays import Array, gauss_legendre
 from bmcfit.experiments.energy.scope import BoundModel, Value
 from bmcfit.experiments.shielding.disc import Flights, flights, reaction_yield
 from bmcfit.experiments.shielding.sample import Sample, energy_loss_name, error_name, error_names

@@ -8,9 +8,9 @@ import numpy as np
 from bmcfit.arrays import Array
 from bmcfit.errors import InputError
 from bmcfit.formats.dataset import EXFOR_ROLES, Dataset, Role, Uncertainty
-from bmcfit.formats.tables.headings import split_heading
+from bmcfit.formats.tables.headings import name_and_unit, split_heading
 from bmcfit.formats.tables.table import Table
-from bmcfit.formats.units import dimension, kelvin_at_zero, scale
+from bmcfit.formats.units import dimension, kelvin_at_zero, readings, scale
 
 ENERGIES = ("energy", "energy_low", "energy_high")
 EXTRAS = dict.fromkeys(("thickness", "thickness_uncertainty", "indicator_thickness"), "atoms/b")
@@ -150,7 +150,8 @@ def read_dataset(
             for column, array in zip(errors, arrays[len(found) :], strict=True)
         ),
         {name: data[name] for name in EXTRAS if name in data}
-        | (_temperature(table, columns) if kind in (None, "transmission", *_OWN_HEADINGS) else {}),
+        | (_temperature(table, columns) if kind in (None, "transmission", *_OWN_HEADINGS) else {})
+        | _channel_width(table),
     )
 
 
@@ -187,6 +188,15 @@ def _temperature(table: Table, columns: Sequence[Column]) -> dict[str, Array]:
     if len(found) > 1:
         raise _ambiguity(table, found[0][0], found[1][0], "temperature")
     return {"temperature": table.numbers([found[0][0].number])[0] + found[0][1]} if found else {}
+
+
+def _channel_width(table: Table) -> dict[str, Array]:
+    """In µs, from a heading such as width_us or channel_width_ns."""
+    for number, (name, unit) in enumerate(map(name_and_unit, table.headings)):
+        if name in ("width", "channel_width") and (powers := readings(unit, "µs")):
+            (widths,) = table.numbers([number], blank=[number])
+            return {"channel_width": widths * 10.0 ** max(powers.values())}
+    return {}
 
 
 def _by_meaning(

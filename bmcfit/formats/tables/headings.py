@@ -33,6 +33,12 @@ def split_heading(heading: str) -> tuple[str, str]:
     return column_key(heading), ""
 
 
+def name_and_unit(heading: str) -> tuple[str, str]:
+    """The same for a time or a length, whose unit is its last word unless it is in brackets."""
+    name, unit = split_heading(heading)
+    return (name, unit) if unit or "_" not in name else name.rpartition("_")[::2]
+
+
 def column_key(name: str) -> str:
     """A name without its letter case and punctuation: `ERR-S` and `Err S` give `err_s`."""
     name = name.strip().casefold()

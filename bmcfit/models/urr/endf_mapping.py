@@ -23,7 +23,8 @@ from bmcfit.formats.endf.curves import (
 )
 from bmcfit.formats.endf.tape import Material
 from bmcfit.formats.endf.unresolved import GF, GG, GN0, GX, D, Ladder, Unresolved, read_unresolved
-from bmcfit.models.nuclides import SpinParity, states
+from bmcfit.models.hard_sphere import hard_sphere, unit_area, wave_number
+from bmcfit.models.nuclides import SpinParity
 from bmcfit.models.urr.channels import (
     channels_of,
     compound_states,
@@ -34,7 +35,7 @@ from bmcfit.models.urr.fluctuations import NODES, WEIGHTS
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.nucleus import Nucleus, conventional_radius
 from bmcfit.models.urr.partials import neutron_transmission
-from bmcfit.models.urr.waves import Waves, hard_sphere, unit_area, wave_number
+from bmcfit.models.urr.waves import Waves
 from bmcfit.models.urr.widths import Fission, capture_widths
 
 HIGHEST_ENDF_L = 2
@@ -194,27 +195,6 @@ def scattering_radius_line(ranges: Sequence[Unresolved]) -> tuple[float, float]:
 def energies_within(low: float, high: float) -> Array:
     """Evenly spaced in ln E, from just inside one end of a range to just inside the other."""
     return np.geomspace(low * (1 + 1e-9), high * (1 - 1e-9), 21)
-
-
-def nuclide_of(material: Material) -> str | None:
-    """The material's name in the mass table. An isomer is known by its energy, or else its LISO."""
-    known = states(material.mass_number, material.charge)
-    isomer, excitation = material.header["LISO"], float(material.header["ELIS"])
-    if isomer and excitation:
-        isomers = [name for name in known if known[name].isomer]
-        return min(isomers, key=lambda name: abs(known[name].excitation - excitation), default=None)
-    return next((name for name in known if known[name].isomer == isomer), None)
-
-
-def only_one(materials: Sequence[Material]) -> Material:
-    """The one of a tape's materials that matched what was asked for."""
-    if len(materials) > 1:
-        places = (f"{nuclide_of(each)} at line {each.line(1, 451)}" for each in materials)
-        raise materials[1].error(
-            f"it holds {' and '.join(places)}, as when tapes are joined: keep only one of these",
-            materials[1].line(1, 451),
-        )
-    return materials[0]
 
 
 def evaluated(material: Material, energies: Array) -> dict[int, Array]:

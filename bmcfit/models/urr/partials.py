@@ -11,11 +11,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
+from bmcfit.models.hard_sphere import unit_area
 from bmcfit.models.urr.channels import FISSION, ChannelLayout, Scheme, statistical_weight
 from bmcfit.models.urr.fluctuations import Integral
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.kernels import Part
-from bmcfit.models.urr.waves import Waves, WaveState, unit_area
+from bmcfit.models.urr.waves import Waves, WaveState
 from bmcfit.models.urr.widths import Fission, capture_widths
 
 CACHED_CHANNELS = 24_000

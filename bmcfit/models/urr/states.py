@@ -5,21 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.models.hard_sphere import BOLTZMANN, unit_area
 from bmcfit.models.urr.channels import FISSION, channels_of, compound_states, statistical_weight
 from bmcfit.models.urr.inputs import Inputs
 from bmcfit.models.urr.partials import neutron_transmission
-from bmcfit.models.urr.waves import Waves, unit_area
+from bmcfit.models.urr.waves import Waves
 from bmcfit.models.urr.widths import Fission, capture_widths, level_spacings
 
 _ALL_FIXED = np.empty((0, 1))
 """A batch of one, with no free quantity."""
-_BOLTZMANN = 8.617333e-5
-"""In eV/K."""
 
 
 def doppler_width(awr: float, energies: Array, temperature: float) -> Array:
     """Δ = √(4kT E/AWR) in eV, for the kernel exp(−ε²/Δ²) and a temperature in K."""
-    return np.sqrt(4 * _BOLTZMANN * temperature * energies / awr)
+    return np.sqrt(4 * BOLTZMANN * temperature * energies / awr)
 
 
 class Exits(NamedTuple):

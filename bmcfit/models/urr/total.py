@@ -7,8 +7,9 @@ D = (1 + x)² + y². See `waves` for x and y.
 import numpy as np
 
 from bmcfit.arrays import Array
+from bmcfit.models.hard_sphere import unit_area
 from bmcfit.models.urr.inputs import Inputs
-from bmcfit.models.urr.waves import Waves, unit_area
+from bmcfit.models.urr.waves import Waves
 
 _CACHED_ELEMENTS = 2**14
 """Waves × energies × parameter sets that are worked on at once."""

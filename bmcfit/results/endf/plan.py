@@ -13,7 +13,7 @@ from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.tape import Material, read_materials
 from bmcfit.models.base import Model, Reaction
 from bmcfit.models.nuclides import look_up, standard_name
-from bmcfit.models.urr.endf_mapping import nuclide_of, only_one
+from bmcfit.models.tapes import nuclide_of, only_one
 from bmcfit.results.endf import base
 from bmcfit.results.endf.evaluation import Evaluation
 from bmcfit.results.endf.options import EndfOptions

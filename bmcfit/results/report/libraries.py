@@ -23,7 +23,7 @@ from bmcfit.formats.replacing import is_own
 from bmcfit.inference.posterior import PosteriorEstimate
 from bmcfit.models.base import Model, Reaction
 from bmcfit.models.keys import UNNAMED
-from bmcfit.models.urr.endf_mapping import nuclide_of, only_one
+from bmcfit.models.tapes import nuclide_of, only_one
 from bmcfit.models.urr.nucleus import same_level
 from bmcfit.results import text
 from bmcfit.results.endf.subject import identify
@@ -150,7 +150,7 @@ def _span(design: Design, mixture: Mixture) -> Span | None:
         observable, points = experiment.observable, experiment.measurement
         if observable.axis == "Energy" and set(mixture) <= set(observable.reactions):
             ends += [points.energy_low.min(), points.energy_high.max()]
-    reactions, energies, groups = design.request
+    reactions, energies, groups, _ = design.request
     if any(set(mixture) <= set(each) for each in reactions.values()):
         ends += [*([] if energies is None else energies), *(groups.bounds if groups else [])]
     return Span(min(ends), max(ends)) if len(set(ends)) > 1 else None

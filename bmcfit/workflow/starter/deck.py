@@ -8,7 +8,7 @@ from bmcfit.errors import InputError
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.tape import Material, read_materials
 from bmcfit.models.nuclides import standard_name
-from bmcfit.models.urr.endf_mapping import nuclide_of
+from bmcfit.models.tapes import nuclide_of
 from bmcfit.workflow.starter import measurements
 from bmcfit.workflow.starter.draft import Draft
 from bmcfit.workflow.starter.evaluation import StartingNuclide, choose_material

@@ -19,14 +19,13 @@ from bmcfit.formats.endf.tape import Material
 from bmcfit.formats.endf.unresolved import Unresolved, read_unresolved
 from bmcfit.models.base import Reaction
 from bmcfit.models.nuclides import SpinParity, Target, look_up, standard_name
+from bmcfit.models.tapes import nuclide_of, only_one
 from bmcfit.models.urr.channels import multiplicity
 from bmcfit.models.urr.compound import constant_defaults
 from bmcfit.models.urr.endf_mapping import (
     energies_within,
     evaluated,
     from_endf,
-    nuclide_of,
-    only_one,
     scattering_radius_line,
 )
 from bmcfit.models.urr.level_table import tabulated_scheme

@@ -1,0 +1,150 @@
+"""Integrals of kernels with a function that is a polynomial on each of some panels.
+
+Each kernel's range is cut at its own knots and at the panels' edges, and each piece gets Gauss's
+rule. So the cost does not depend on whether a kernel is far narrower than the panels or far wider.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from bmcfit.arrays import Array, IntArray, blocks, gauss_legendre
+from bmcfit.experiments.energy.quadrature import Quadrature, cut_into_pieces
+from bmcfit.experiments.expression import Derivatives, Expression
+from bmcfit.models.panels import NODES, Panels
+
+# Tuned on U-238's transmission. They steer only the effort.
+_ROWS, _PIECES = 64, 512
+
+
+class BroadeningKernel(Protocol):
+    """One function of w = √E for each of N energies."""
+
+    @property
+    def knots(self) -> Array:
+        """(N, k) ascending w, from end to end of each. It is smooth between them.
+
+        With k = 1 each is a delta function.
+        """
+
+    @property
+    def has_unit_area(self) -> bool:
+        """Whether each is to be scaled to that."""
+
+    def density(self, which: IntArray, w: Array) -> Array:
+        """(n, NODES) for the functions `which` (n,), at their `w` (n, NODES)."""
+
+
+class Banded:
+    """An operator each of whose rows takes a few neighbouring panels, held as dense blocks."""
+
+    def __init__(self, row: IntArray, panel: IntArray, entries: Array, panels: int) -> None:
+        """`entries` (n, NODES) add to each `row` (n,) at its `panel`. Rows ascend, with no gap."""
+        self.width, self.height = NODES * panels, int(row[-1]) + 1
+        self._blocks: list[tuple[slice, slice, Array]] = []
+        ends = row.searchsorted(np.arange(0, self.height + _ROWS, _ROWS)).tolist()
+        for rows, first, last in zip(blocks(self.height, _ROWS), ends, ends[1:], strict=False):
+            own = panel[first:last]
+            low, high = int(own.min()), int(own.max()) + 1
+            shape = rows.stop - rows.start, NODES * (high - low)
+            cells = (row[first:last] - rows.start) * shape[1] + NODES * (own - low)
+            cells = np.add.outer(cells, np.arange(NODES)).ravel()
+            matrix = np.bincount(cells, entries[first:last].ravel(), shape[0] * shape[1])
+            self._blocks.append((rows, slice(NODES * low, NODES * high), matrix.reshape(shape).T))
+
+    def __call__(self, features: Array) -> Array:
+        by_set = np.moveaxis(features, -1, 0)
+        flat = by_set.reshape(-1, self.width)
+        result = np.empty((len(flat), self.height))
+        for rows, columns, transposed in self._blocks:
+            np.matmul(flat[:, columns], transposed, out=result[:, rows])
+        return np.moveaxis(result.reshape(*by_set.shape[:-1], self.height), 0, -1)
+
+    def block(self, points: slice) -> Array:
+        start = points.start // _ROWS
+        own = self._blocks[start : (points.stop - 1) // _ROWS + 1]
+        dense = np.zeros((_ROWS * len(own), self.width))
+        for index, (_, columns, transposed) in enumerate(own):
+            dense[_ROWS * index :][: transposed.shape[1], columns] = transposed.T
+        return dense[points.start - _ROWS * start : points.stop - _ROWS * start]
+
+
+def convolution(panels: Panels, kernel: BroadeningKernel, sums: Quadrature | None = None) -> Banded:
+    """From values at the panels' nodes to each kernel's integral, or to `sums` of those."""
+    knots = kernel.knots
+    if knots.shape[1] == 1:
+        which, panel = np.arange(len(knots)), panels.holding(knots[:, 0])
+        entries = panels.basis(panel, knots[:, 0])
+    else:
+        which, panel, entries = _integrals(panels, kernel)
+    if sums is not None:
+        entries *= sums.weights[which, None]
+        which = sums.spread(np.arange(sums.points))[which]
+    return Banded(which, panel, entries, len(panels.left))
+
+
+def _integrals(panels: Panels, kernel: BroadeningKernel) -> tuple[IntArray, IntArray, Array]:
+    """For each piece: its kernel, its panel, and the integrals with that panel's polynomials."""
+    low, high = kernel.knots[:, :-1], kernel.knots[:, 1:]
+    is_used = high > low
+    is_used[:, 0] = True
+    interval, begin, end = cut_into_pieces(low[is_used], high[is_used], np.append(0, panels.left))
+    which, panel = is_used.nonzero()[0][interval], panels.holding((begin + end) / 2)
+    abscissas, weights = gauss_legendre(NODES)
+    entries = np.empty((len(which), NODES))
+    for part in blocks(len(which), _PIECES):
+        width = (end[part] - begin[part])[:, None]
+        w = begin[part, None] + width * abscissas
+        masses = kernel.density(which[part], w) * (width * weights)
+        entries[part] = (masses[:, None] @ panels.basis(panel[part, None], w))[:, 0]
+    if kernel.has_unit_area:
+        entries /= np.bincount(which, entries @ np.ones(NODES))[which, None]
+    return which, panel, entries
+
+
+class Convolved(Expression):
+    """A curve under an operator that depends on some variables, and is made anew for each set.
+
+    The derivatives by those are central differences, with the given `steps`.
+    """
+
+    def __init__(
+        self,
+        operator: Callable[[Array], Banded],
+        curve: Expression,
+        rows: Sequence[int],
+        steps: Array,
+    ) -> None:
+        self._operator, self._curve, self._own, self._steps = operator, curve, list(rows), steps
+        self.rows = tuple(dict.fromkeys((*curve.rows, *rows)))
+
+    def value(self, outputs: Array, values: Array) -> Array:
+        curves = self._curve.value(outputs, values)
+        sets = enumerate(values[self._own].T)
+        return np.hstack([self._operator(own)(_of_set(curves, index)) for index, own in sets])
+
+    def linearise(
+        self, outputs: Array, jacobian: Array, values: Array
+    ) -> tuple[Array, Derivatives]:
+        curves, derivatives = self._curve.linearise(outputs, jacobian, values)
+        by_set = []
+        for index, own in enumerate(values[self._own].T):
+            operator, curve = self._operator(own), _of_set(curves, index)
+            slopes = [
+                (self._operator(own + move)(curve) - self._operator(own - move)(curve)) / (2 * step)
+                for move, step in zip(np.diag(self._steps), self._steps, strict=True)
+            ]
+            shape = operator.width, 1
+            mapped = [
+                operator(np.broadcast_to(_of_set(block, index), (len(block), *shape)))
+                for _, block in derivatives
+            ]
+            by_set.append([operator(curve), np.array(slopes), *mapped])
+        value, *joined = (np.concatenate(each, axis=-1) for each in zip(*by_set, strict=True))
+        owners = [tuple(self._own), *(rows for rows, _ in derivatives)]
+        return value, list(zip(owners, joined, strict=True))
+
+
+def _of_set(array: Array, index: int) -> Array:
+    return array if array.shape[-1] == 1 else array[..., index : index + 1]

@@ -106,11 +106,15 @@ class Assembly(NamedTuple):
 
 
 def assemble(
-    design: Design, near: Array | None = None, reference: Reference = MEASURED
+    design: Design,
+    near: Array | None = None,
+    reference: Reference = MEASURED,
+    minima: Array | None = None,
 ) -> Assembly:
     """Choose the energies at which the model runs, and make each experiment's term.
 
     The grids serve for the prior, and also `near` (d,) if an answer has been found there.
+    `minima` are as in `Problem`.
     """
     # The unstated terms hold the model's outputs, and so must be found again on the new grids.
     if (last := reference.unstated) is not None:
@@ -127,4 +131,4 @@ def assemble(
     terms = tuple(term_for(experiment, whitening, scope) for experiment, whitening in pairs)
     outputs = sum(len(grid.energies) for grid in grids.values())
     problem = Problem(design.names, design.n, prior, scope.stage(), bound.rows, terms, outputs)
-    return Assembly(problem, scope, subsamples, design, reference, terms)
+    return Assembly(problem._replace(minima=minima), scope, subsamples, design, reference, terms)

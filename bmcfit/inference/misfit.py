@@ -27,11 +27,13 @@ def is_hopeless(chi2: float, points: int) -> bool:
     return chi2 > _HOPELESS * points and chi2_survival(chi2, points) < REFUTED
 
 
-def _starts(posterior: PosteriorEstimate) -> Array:
+def _starts(problem: Problem, posterior: PosteriorEstimate) -> Array:
     """The posterior mean, and some draws in case it lies between two minima."""
     mean, samples = posterior.moments.mean[:, None], posterior.samples
     if samples is None:
         return mean
+    if problem.minima is not None:
+        return problem.minima[:, :_STARTS]
     return np.hstack([mean, samples.values[:, resample(samples.weights, _STARTS - 1)]])
 
 
@@ -73,7 +75,7 @@ def measure_misfit(
     """
     prior = problem.prior
     # Least squares can end just outside a bound, where the model has no value.
-    starts = np.clip(_starts(posterior), prior.low[:, None], prior.high[:, None])
+    starts = np.clip(_starts(problem, posterior), prior.low[:, None], prior.high[:, None])
     standardised = (starts - prior.mean[:, None]) / prior.std[:, None]
     normal = _minimum(problem, prior.gaussian(), standardised, run)
     allowed = prior.inside(normal.mean[:, None]).all()
@@ -112,6 +114,8 @@ def _is_refuted(problem: Problem, prior: Prior) -> bool:
         counts = problem.prior.inside(prior.values(w)) & np.isfinite(chi2)
         return is_hopeless(float(chi2.min(where=counts, initial=np.inf)), problem.points)
 
+    if problem.minima is not None:
+        return all_hopeless(prior.starts_at(problem.minima[:, :1]))
     if not all_hopeless(np.zeros((density.size, 1))):
         return False
     main, secondary, _ = find_modes(density, seed=0)

@@ -130,6 +130,8 @@ class Problem(NamedTuple):
     """To which the likelihood is raised, for tempering."""
     near: Array | None = None
     """(d,) values from which least squares goes to the nearest minimum, without a search."""
+    minima: Array | None = None
+    """(d, L) values near all the minima that matter, the best first, if a search has found them."""
 
     @property
     def points(self) -> int:

@@ -54,14 +54,18 @@ def solve_accurately(
     solved = solve_reweighted(solver, study, assembly, progress)
     result = solved.result()
     errors, joint, design = result.diagnostics, result.joint, study.design
-    is_coarse = design.model.model.smooth and not float(errors["interpolation_error"]) <= MAX_ERROR
+    focus = assembly.design.model.focus
+    can_refine = design.model.model.smooth or focus is not None
+    is_coarse = can_refine and not float(errors["interpolation_error"]) <= MAX_ERROR
     if not (is_coarse or float(errors.get("self_shielding_error", 0)) > MAX_SURFACE_ERROR):
         return solved, result
     # The energy grid was chosen for the prior and the surfaces for a least-squares fit, and the
     # answer lies far from those.
     if (surfaces := assembly.design.model.surfaces) is not None:
         design = design.with_surfaces(surfaces.refined(joint.mean, joint.std))
-    finer = assemble(design, joint.mean, solved.assembly.reference)
+    if focus is not None:
+        design = design.with_focus(focus.including(joint.mean, joint.std).finer())
+    finer = assemble(design, joint.mean, solved.assembly.reference, assembly.problem.minima)
     solved = solve_reweighted(solver, study, finer, progress)
     return solved, solved.result()
 
@@ -71,14 +75,17 @@ def solve_reweighted(
 ) -> Solved:
     """Solve, and do so again if the answer changes what relative uncertainties are taken of."""
     design, treatment = study.design, study.settings.nuisance
+    if (focus := assembly.design.model.focus) is not None:
+        # Predictions are made on panels for the same values.
+        study = study._replace(design=design.with_focus(focus))
     runs_code = design.model.model.runs_code
     with study.root["solver"].blame():
         # These are sure to change, and least squares costs less than a second solution.
         if is_ready := design.needs_best_fit and not runs_code:
-            start = assembly.reference.values
-            assembly = reweighted(
-                assembly, design.prior.mean if start is None else start, treatment
-            )
+            start, known = assembly.reference.values, assembly.problem.minima
+            if start is None:
+                start = design.prior.mean if known is None else known[:, 0]
+            assembly = reweighted(assembly, start, treatment)
         solved = solver(study, assembly, progress)
         misfit = solved.solution.misfit
         if is_ready and _is_same_minimum(assembly.reference.values, misfit):

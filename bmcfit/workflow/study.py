@@ -113,6 +113,10 @@ def prepare(study: Study) -> Assembly:
             from bmcfit.experiments.shielding.centring import centred
 
             assembly = centred(assembly, study.settings.nuisance)
+        if study.design.model.focus is not None:
+            from bmcfit.experiments.resonances.level_search import focused
+
+            assembly = focused(assembly, study.settings.nuisance)
     return assembly
 
 

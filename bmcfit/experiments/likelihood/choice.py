@@ -8,7 +8,11 @@ from bmcfit.experiments.likelihood.terms import ExperimentTerm, GaussianTerm
 def term_for(experiment: Experiment, whitening: Whitening, scope: Scope) -> ExperimentTerm:
     is_normal = experiment.likelihood.name == "gaussian"
     if is_normal and experiment.extra is None:
-        return GaussianTerm(experiment, scope, whitening)
+        if not scope.bound.model.has_levels:
+            return GaussianTerm(experiment, scope, whitening)
+        from bmcfit.experiments.resonances.term import BandedTerm
+
+        return BandedTerm(experiment, scope, whitening)
     from bmcfit.experiments.likelihood.free_extra import free_extra_term
     from bmcfit.experiments.likelihood.general_term import GeneralTerm
 

@@ -19,8 +19,8 @@ from bmcfit.experiments.energy.scope import (
     summed,
 )
 from bmcfit.experiments.expression import Constant, Expression, Linear, Outputs, total
+from bmcfit.experiments.resonances.banded import Banded, BandedFamily
 from bmcfit.experiments.resonances.convolution import (
-    Banded,
     BroadeningKernel,
     Convolved,
     convolution,
@@ -168,7 +168,7 @@ class BroadenedScope(Scope):
             w = panels.nodes[panel]
             masses = panels.weights[panel] * w * weight.function((w * w).ravel()).reshape(w.shape)
             masses *= share / np.bincount(group, masses.sum(1))[group, None]
-            parts.append(Linear(Banded(group, panel, masses, len(panels.left)), section))
+            parts.append(Linear(Banded.of_panels(group, panel, masses, len(panels.left)), section))
         return total(parts)
 
     def values(self, mixture: Mixture, energies: Array) -> Expression:
@@ -253,7 +253,7 @@ class BroadenedScope(Scope):
             return Linear(operator(hottest), section)
         nodes = temperature_nodes(coldest, hottest)
         operators = [operator(each) for each in nodes.energies.tolist()]
-        return AtFreeTemperature(operators, nodes, section, self.row(temperature))
+        return AtFreeTemperature(BandedFamily(operators), nodes, section, self.row(temperature))
 
     def _at_zero_kelvin(self, reaction: Reaction) -> tuple[Panels, Expression]:
         grid, first = self.grids[reaction], self.offsets[reaction]

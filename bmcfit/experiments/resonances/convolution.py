@@ -12,10 +12,11 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, blocks, gauss_legendre
 from bmcfit.experiments.energy.quadrature import Quadrature, cut_into_pieces
 from bmcfit.experiments.expression import Derivatives, Expression
+from bmcfit.experiments.resonances.banded import Banded
 from bmcfit.models.panels import NODES, Panels
 
-# Tuned on U-238's transmission. They steer only the effort.
-_ROWS, _PIECES = 64, 512
+_PIECES = 512
+"""That are worked on at once, so that they stay in the cache."""
 
 
 class BroadeningKernel(Protocol):
@@ -36,40 +37,6 @@ class BroadeningKernel(Protocol):
         """(n, NODES) for the functions `which` (n,), at their `w` (n, NODES)."""
 
 
-class Banded:
-    """An operator each of whose rows takes a few neighbouring panels, held as dense blocks."""
-
-    def __init__(self, row: IntArray, panel: IntArray, entries: Array, panels: int) -> None:
-        """`entries` (n, NODES) add to each `row` (n,) at its `panel`. Rows ascend, with no gap."""
-        self.width, self.height = NODES * panels, int(row[-1]) + 1
-        self._blocks: list[tuple[slice, slice, Array]] = []
-        ends = row.searchsorted(np.arange(0, self.height + _ROWS, _ROWS)).tolist()
-        for rows, first, last in zip(blocks(self.height, _ROWS), ends, ends[1:], strict=False):
-            own = panel[first:last]
-            low, high = int(own.min()), int(own.max()) + 1
-            shape = rows.stop - rows.start, NODES * (high - low)
-            cells = (row[first:last] - rows.start) * shape[1] + NODES * (own - low)
-            cells = np.add.outer(cells, np.arange(NODES)).ravel()
-            matrix = np.bincount(cells, entries[first:last].ravel(), shape[0] * shape[1])
-            self._blocks.append((rows, slice(NODES * low, NODES * high), matrix.reshape(shape).T))
-
-    def __call__(self, features: Array) -> Array:
-        by_set = np.moveaxis(features, -1, 0)
-        flat = by_set.reshape(-1, self.width)
-        result = np.empty((len(flat), self.height))
-        for rows, columns, transposed in self._blocks:
-            np.matmul(flat[:, columns], transposed, out=result[:, rows])
-        return np.moveaxis(result.reshape(*by_set.shape[:-1], self.height), 0, -1)
-
-    def block(self, points: slice) -> Array:
-        start = points.start // _ROWS
-        own = self._blocks[start : (points.stop - 1) // _ROWS + 1]
-        dense = np.zeros((_ROWS * len(own), self.width))
-        for index, (_, columns, transposed) in enumerate(own):
-            dense[_ROWS * index :][: transposed.shape[1], columns] = transposed.T
-        return dense[points.start - _ROWS * start : points.stop - _ROWS * start]
-
-
 def convolution(panels: Panels, kernel: BroadeningKernel, sums: Quadrature | None = None) -> Banded:
     """From values at the panels' nodes to each kernel's integral, or to `sums` of those."""
     knots = kernel.knots
@@ -81,7 +48,7 @@ def convolution(panels: Panels, kernel: BroadeningKernel, sums: Quadrature | Non
     if sums is not None:
         entries *= sums.weights[which, None]
         which = sums.spread(np.arange(sums.points))[which]
-    return Banded(which, panel, entries, len(panels.left))
+    return Banded.of_panels(which, panel, entries, len(panels.left))
 
 
 def _integrals(panels: Panels, kernel: BroadeningKernel) -> tuple[IntArray, IntArray, Array]:

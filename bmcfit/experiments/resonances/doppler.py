@@ -6,19 +6,21 @@ For a solid, T is an effective temperature, which lies a little above the true o
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.experiments.energy.grids import ChebyshevGrid, Segment
-from bmcfit.experiments.expression import Derivatives, Expression, Operator
+from bmcfit.experiments.expression import Derivatives, Expression
+from bmcfit.experiments.resonances.banded import BandedFamily
 
 BOLTZMANN = 8.617333262e-5
 """In eV/K."""
 # Derived: the kernel beyond these, in units of u, holds 10⁻¹⁰ and 10⁻⁶ of the integral.
 _REACH, _SLOWEST = 4.7, 0.01
+_FEW_DERIVATIVES = 16
+"""Up to so many, it costs less to apply every operator than to mix them, as timed."""
 _TOLERANCE = 1e-6
 """Of the polynomial in ln T that takes the place of a free temperature's kernel."""
 
@@ -66,7 +68,7 @@ class AtFreeTemperature(Expression):
     """Σ_j ℓ_j(ln T) D_j σ, for the `operators` D_j at the `nodes`, and the variable `row`."""
 
     def __init__(
-        self, operators: Sequence[Operator], nodes: ChebyshevGrid, section: Expression, row: int
+        self, operators: BandedFamily, nodes: ChebyshevGrid, section: Expression, row: int
     ) -> None:
         self._operators, self._nodes, self._section = operators, nodes, section
         self.rows = (row,)
@@ -86,7 +88,14 @@ class AtFreeTemperature(Expression):
         return self._sum(weights, section), mapped
 
     def _sum(self, weights: Array, features: Array) -> Array:
-        total = self._operators[0](features) * weights[:, 0]
-        for operator, weight in zip(self._operators[1:], weights.T[1:], strict=True):
+        """For `weights` (B, nodes), in whichever order takes fewer products."""
+        if len(weights) == 1:
+            return self._operators.mixed(weights[0])(features)
+        if features.ndim > 2 and len(features) > _FEW_DERIVATIVES:
+            pairs = zip(weights, np.split(features, len(weights), axis=-1), strict=True)
+            return np.concatenate([self._operators.mixed(w)(own) for w, own in pairs], axis=-1)
+        first, *others = self._operators.operators
+        total = first(features) * weights[:, 0]
+        for operator, weight in zip(others, weights.T[1:], strict=True):
             total += operator(features) * weight
         return total

@@ -1,14 +1,17 @@
 """The values of the variables for which a deck's panels are laid out."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.priors.joint import Prior
 
 REACH = 5.0
 """In standard deviations, either way."""
+_FAR_REACH = 100.0
+"""The same of a fit's, which leave out the nuisance parameters and the tails of weak levels."""
 
 
 class Focus(NamedTuple):
@@ -35,6 +38,19 @@ class Focus(NamedTuple):
         # What was kept from going below zero stays so.
         low = np.where(self.low >= 0, np.maximum(low, np.minimum(mean, self.low)), low)
         return self._replace(values=mean, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
+
+    def narrowed(self, rows: Sequence[int], minima: Array, std: Array) -> "Focus":
+        """In these variables, to the surroundings of `minima` (d, L) that are far sharper."""
+        low, high, own = self.low.copy(), self.high.copy(), list(rows)
+        low[own] = np.maximum(low, minima.min(1) - _FAR_REACH * std)[own]
+        high[own] = np.minimum(high, minima.max(1) + _FAR_REACH * std)[own]
+        return self._replace(
+            low=np.minimum(low, minima.min(1)), high=np.maximum(high, minima.max(1))
+        )
+
+    def section(self, rows: IntArray) -> "Focus":
+        values, low, high, std = (each[rows] for each in self[:4])
+        return Focus(values, low, high, std, self.halvings)
 
     def at(self, values: Array) -> "Focus":
         """For these values alone."""

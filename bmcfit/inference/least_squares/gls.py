@@ -7,8 +7,9 @@ import numpy as np
 from bmcfit.arrays import Array, standard_deviations
 from bmcfit.errors import InputError
 from bmcfit.inference.density import PosteriorDensity
-from bmcfit.inference.least_squares.gauss_newton import minimise
-from bmcfit.inference.least_squares.search import Modes, find_modes
+from bmcfit.inference.least_squares.gauss_newton import Minima, minimise
+from bmcfit.inference.least_squares.modes import Multistart, SecondaryModes
+from bmcfit.inference.least_squares.search import find_modes
 from bmcfit.inference.moments import normal_moments
 from bmcfit.inference.posterior import QUANTILE_LEVELS, Moments, PosteriorEstimate
 from bmcfit.inference.priors.joint import Prior
@@ -24,6 +25,8 @@ _MAX_VARIANCE_INFLATION = 1e10  # H_ii (H⁻¹)_ii, at which six digits of the i
 _SINGULAR = 1e-13  # the eigenvalue of a matrix with a unit diagonal
 # A convention.
 _MAX_SECONDARY_SHARE = 0.01
+# A limit of time. The most probable come first, and one is enough for a fault.
+_MOST_KNOWN = 4
 
 
 class Fit(NamedTuple):
@@ -36,9 +39,10 @@ class Fit(NamedTuple):
     faults: tuple[str, ...]
 
 
-def _second_minimum(density: PosteriorDensity, modes: Modes) -> list[str]:
+def _second_minimum(
+    density: PosteriorDensity, main: Minima, secondary: SecondaryModes
+) -> list[str]:
     """The fault of a second minimum, if there is one, by the parameter that differs most."""
-    main, secondary, _ = modes
     if not secondary.share > _MAX_SECONDARY_SHARE:
         return []
     row = np.abs((secondary.w - secondary.main_w)[density.free, :1] / main.std()).argmax()
@@ -50,16 +54,21 @@ def _second_minimum(density: PosteriorDensity, modes: Modes) -> list[str]:
     ]
 
 
+def _modes(density: PosteriorDensity, seed: int) -> tuple[Minima, SecondaryModes]:
+    """Minima that are known already are weighed at θ's centre alone."""
+    if (known := density.problem.minima) is None:
+        return find_modes(density, seed)[:2]
+    fits, centre = Multistart(density, density.free), np.zeros((density.size, 1))
+    main, others = fits.from_known(known[:, :_MOST_KNOWN], centre)
+    return main, fits.weigh(np.hstack([main.w, others]), centre, np.ones(1))
+
+
 def fit(density: PosteriorDensity, seed: int, tolerance: float = _TOLERANCE) -> Fit:
     """The most probable minimum with θ at its centre, by default to rounding error."""
     f, near = len(density.free), density.problem.near
     if near is None:
-        modes = find_modes(density, seed)
-        start, faults, searched = (
-            modes.main.w,
-            _second_minimum(density, modes),
-            modes.main.iterations,
-        )
+        main, secondary = _modes(density, seed)
+        start, faults, searched = main.w, _second_minimum(density, main, secondary), main.iterations
     else:
         start, faults, searched = np.zeros((density.size, 1)), [], 0
         start[:f] = density.prior.starts_at(near[:, None])[:f]

@@ -21,6 +21,7 @@ _DISPERSED_STARTS, _DISPERSED_WIDTH = 12, 1.3  # the width is in prior standard 
 _TOLERANCE, _ITERATIONS = 3e-3, 60  # of each fit
 _APART = 4.0  # posterior standard deviations between values that belong to different modes
 _CLEAR_GAIN = 0.1  # in the cost, which is far more than two fits of one mode differ by
+_NO_SHARE = 1e-20  # below which a mode would not count even with errors twice as large
 # Limits of time.
 _MOST_MODES, _MOST_COMBINATIONS = 10, 32  # the first besides those of pooled pushes
 
@@ -123,8 +124,32 @@ class Multistart(NamedTuple):
         mass = np.where(counts, np.exp(np.clip(log_mass - top[column], LOG_UNDERFLOW, 0)), 0)
         return mode, mass / (np.bincount(column, mass)[column] + TINY)
 
+    def minima_from(self, starts: Array) -> tuple[Array, Array, float]:
+        """The modes (d, L) that `starts` lead to, the most probable first, and their shares.
+
+        Starts must agree in what is held. Last comes the best mode's gain on the first start's.
+        """
+        found = self._fit(starts)
+        _, share = self._classify(found, np.zeros(starts.shape[1], np.intp))
+        order = np.argsort(-share, kind="stable")[: max(np.count_nonzero(share > _NO_SHARE), 1)]
+        log_mass = found.log_mass()
+        return found.w[:, order], share[order], float(log_mass[order[0]] - log_mass[0])
+
+    def from_known(self, known: Array, held: Array) -> tuple[Minima, Array]:
+        """`search`, where the physical values of the modes are `known` already."""
+        starts = held[:, :1].repeat(known.shape[1], axis=1)
+        starts[self.rows] = self.density.prior.starts_at(known)[self.rows]
+        found = self._fit(starts)
+        if found.cost.min() == np.inf:
+            raise self.density.failure(known[:, 0])
+        _, share = self._classify(found, np.zeros(known.shape[1], np.intp))
+        best, *others = np.argsort(-share, kind="stable")[: max(np.count_nonzero(share), 1)]
+        return found.take(slice(best, best + 1)), found.w[:, others]
+
     def search(self, held: Array, seed: int) -> tuple[Minima, Array]:
         """The most probable mode at the first column of `held`, and others (d, L) at any column."""
+        if (known := self.density.problem.minima) is not None:
+            return self.from_known(known, held)
         columns, pushes = np.arange(held.shape[1]), self.pushes(held, seed)
         pushed = pushes.starts(held[:, :1])
         in_turn = np.arange(_DISPERSED_STARTS) % len(columns)

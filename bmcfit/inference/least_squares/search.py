@@ -105,6 +105,8 @@ def _search_near_and_far(fits: Multistart, held: Array, seed: int) -> tuple[Mini
     """
     density = fits.density
     main, others = fits.search(held, seed)
+    if density.problem.minima is not None:
+        return main, others
     excess = density.chi2(main.w)[0][0] - density.problem.points
     push = min(math.sqrt(max(excess, 0)), _FAR_PUSHES[1])
     if push > _FAR_PUSHES[0]:
@@ -172,9 +174,11 @@ def _along_lines(fits: Multistart, modes: Modes) -> Modes:
 def find_modes(density: PosteriorDensity, seed: int) -> Modes:
     """Search at θ's centre and far out along its first two axes, and weigh what is found."""
     fits, centre = Multistart(density, density.free), np.zeros((density.size, 1))
+    if (known := density.problem.minima) is not None:
+        centre[density.free] = density.prior.starts_at(known[:, :1])[density.free]
     nuisance = principal_axes(density, centre)
     far_out = _FAR_NUISANCE * nuisance.axes[:, :2]
-    searched = np.hstack([centre, far_out, -far_out])
+    searched = centre + np.hstack([0 * centre, far_out, -far_out])
     main, others = _search_near_and_far(fits, searched, seed)
     modes = np.hstack([main.w, others])
     if not (others.size and density.drawn.size):

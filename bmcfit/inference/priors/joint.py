@@ -143,6 +143,13 @@ class Prior:
         marginals = [each if kept else NormalPrior(each.mean, each.std) for each, kept in pairs]
         return Prior(marginals, self.correlation)
 
+    def held_at(self, count: int, values: Array) -> "Prior":
+        """With all but the first `count` variables independent, normal and centred on `values`."""
+        others = map(NormalPrior, values[count:].tolist(), self.std[count:].tolist())
+        correlation = np.eye(len(values))
+        correlation[:count, :count] = self.correlation[:count, :count]
+        return Prior([*self.marginals[:count], *others], correlation)
+
     def section(self, rows: slice | IntArray) -> "Prior":
         """The marginal prior of `rows`."""
         marginals = [self.marginals[row] for row in np.arange(len(self.marginals))[rows]]

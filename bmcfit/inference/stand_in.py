@@ -1,5 +1,6 @@
 """Cheap stand-ins for a stage, which are fitted on samples of a posterior."""
 
+from collections.abc import Iterable
 from typing import Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
@@ -52,13 +53,21 @@ def for_predictions(
     """A stand-in that is as good for these samples of its inputs, or else the stage itself."""
     if not has_stand_in(stage) or np.count_nonzero(samples.weights) < 4 * _PREDICTION_RUNS[0]:
         return stage
+    trained = (training_values(samples, runs) for runs in _PREDICTION_RUNS)
+    cheap = (stand_in_for(stage, values, is_positive) for values in trained)
+    return first_close(stage, cheap, samples, _MOST_ERROR)
+
+
+def first_close(
+    stage: SomeStage, candidates: Iterable[SomeStage], samples: WeightedSamples, error: float
+) -> SomeStage:
+    """The first that is within this `error` in standard deviations, or else the `stage`."""
     chosen, share = TailSample.of(*samples, _TESTING_RUNS)
     exact = stage(samples.values[:, chosen])
     variance = (exact - (exact @ share)[:, None]) ** 2 @ share
-    for runs in _PREDICTION_RUNS:
-        cheap = stand_in_for(stage, training_values(samples, runs), is_positive)
+    for cheap in candidates:
         squares = (cheap(samples.values[:, chosen]) - exact) ** 2 @ share
         # What does not vary is matched to its rounding.
-        if (squares <= _MOST_ERROR**2 * variance + (1e-9 * exact[:, 0]) ** 2).all():
+        if (squares <= error**2 * variance + (1e-9 * exact[:, 0]) ** 2).all():
             return cheap
     return stage

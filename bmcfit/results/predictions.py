@@ -20,6 +20,7 @@ from bmcfit.experiments.energy.stages import (
 )
 from bmcfit.inference.moments import propagate, resample, thin
 from bmcfit.inference.posterior import Moments, PosteriorEstimate
+from bmcfit.inference.problem import Stage
 from bmcfit.inference.stand_in import for_predictions, has_stand_in
 from bmcfit.results.record import CrossSection, Estimates, Multigroup, PredictedAtFit, Replicates
 
@@ -139,7 +140,13 @@ def propagate_formulas(
         inputs = samples._replace(values=samples.values[stage.rows])
         stage = for_predictions(stage, inputs, design.prior.low[stage.rows] >= 0)
     whole = WithDefect(stage, design, formulas)
-    moments = propagate(posterior, whole, whole.rows)
+    propagated: Stage = whole
+    if samples is not None and design.model.model.has_levels:
+        from bmcfit.experiments.resonances.stand_in import polynomial_for
+
+        inputs = samples._replace(values=samples.values[whole.rows])
+        propagated = polynomial_for(whole, inputs, [design.names[row] for row in whole.rows])
+    moments = propagate(posterior, propagated, whole.rows)
     if not np.isfinite(moments.covariance).all():
         raise ModelError("the model gives a predicted cross section that is not a number")
     return moments, whole

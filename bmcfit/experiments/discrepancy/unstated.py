@@ -3,7 +3,7 @@
 The unknowns are the d variables, then the defect's amplitudes, and then the unrecognized errors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from bmcfit.experiments.expression import Constant, Expression
 from bmcfit.inference.discrepancy.cavity import RandomEffect
 from bmcfit.inference.discrepancy.linear import ExperimentRows, LinearData
 from bmcfit.inference.discrepancy.sizes import Sizes, first_sizes
-from bmcfit.inference.problem import Problem
+from bmcfit.inference.problem import LikelihoodTerm, Problem
 
 if TYPE_CHECKING:
     from bmcfit.experiments.discrepancy.defect import Defect
@@ -70,7 +70,7 @@ class Unstated(NamedTuple):
     def is_empty(self) -> bool:
         return not self.sizes.effects and self.scatter is None
 
-    def linear_data(self, frames: Sequence[Frame], further: Sequence[Columns]) -> LinearData:
+    def linear_data(self, frames: Sequence[Frame], further: Iterable[Columns]) -> LinearData:
         """With the `further` columns of each experiment, which are in its frame and end with r.
 
         The variables' prior is left for the caller to put in.
@@ -187,15 +187,17 @@ def linearise(
     outputs, jacobian = unstated.outputs[:, None], unstated.jacobian[..., None]
     w = prior.latent(values)
     slope = prior.map(w).slope
-    frames, further = [], []
-    for experiment, term, calculated in zip(
-        experiments, problem.terms, unstated.calculated, strict=True
-    ):
+    frames = []
+    for experiment, calculated in zip(experiments, unstated.calculated, strict=True):
         name = experiment.free_extra
         extra = float(values[problem.names.index(name), 0]) if name else 0.0
-        frame = Frame(experiment, calculated, not unstated.is_empty, extra)
-        slopes = (term.sensitivities(outputs, jacobian, values) * slope[term.rows]).T
-        frames.append(frame)
-        further.append(Columns(term.rows, np.hstack([frame(slopes), frame.residual])))
+        frames.append(Frame(experiment, calculated, not unstated.is_empty, extra))
+
+    def columns(term: LikelihoodTerm, frame: Frame) -> Columns:
+        slopes = frame((term.sensitivities(outputs, jacobian, values) * slope[term.rows]).T)
+        return Columns(term.rows, np.hstack([slopes, frame.residual]))
+
+    # One at a time, since they are the largest arrays of a run.
+    further = map(columns, problem.terms, frames)
     data = unstated.linear_data(frames, further)
     return data._replace(prior_precision=prior.precision, latent=w[:, 0], slope=slope[:, 0])

@@ -12,7 +12,13 @@ from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.auto.laplace import Laplace
 from bmcfit.inference.auto.pivots import add_pivots
 from bmcfit.inference.auto.proposal import NUISANCE_FEATURES, Proposal
-from bmcfit.inference.auto.regression import Amortised, cheapest, fits_needed
+from bmcfit.inference.auto.regression import (
+    Amortised,
+    cheapest,
+    fits_needed,
+    fits_to_make,
+    has_costly_model,
+)
 from bmcfit.inference.density import PosteriorDensity, power_of_two_up_to
 from bmcfit.inference.least_squares.gauss_newton import Minima
 from bmcfit.inference.least_squares.modes import Multistart
@@ -149,6 +155,11 @@ class _Pilot:
         divergence, nearly_normal = _test_normality(laplace, fits, self.seed)
         if not nearly_normal:
             return _MorePivots(centre, centre[:, :0], fits.w)
+        if self.density.drawn.size and has_costly_model(self.density):
+            more = max(fits_to_make(self.density) - _TESTED_FITS, _TESTED_FITS // 2)
+            wide = plain._replace(widths=np.full_like(plain.widths, _NUISANCE_WIDTHS[0]))
+            fits = Minima.joined([fits, laplace.fit(wide.draw(more, self.seed, "regression")[0])])
+            laplace = cheapest(laplace, laplace, fits, np.ones(len(fits.cost)), self.seed)
         return Plan(self.nuisance, None, laplace, divergence, 1.0, self.origin, 0, self.modes)
 
     def _round(
@@ -208,7 +219,9 @@ class _Pilot:
         fewest = 2 * _FIRST_ROUND if density.drawn.size else _FIRST_ROUND
         size = max(fewest, power_of_two_up_to(3 * wanted))
         has_costly_fits = bool(laplace.inner.size) and len(density.varied) >= _COSTLY_FITS
-        to_learn = min(power_of_two_up_to(_SPARE_FITS * fits_needed(density)), _MOST_TO_LEARN)
+        to_learn = min(
+            power_of_two_up_to(_SPARE_FITS * fits_needed(density, len(pivots))), _MOST_TO_LEARN
+        )
         if size > 4 * _SCOUTING_ROUND and (more := self._scout(laplace, proposal, modes)):
             return more
         for index in range(_MOST_ROUNDS):

@@ -25,6 +25,7 @@ from bmcfit.inference.moments import resample
 # Tuned on the reference cases and on first decks from real data. They steer only the effort.
 _TEMPERING = 0.3  # the power of the weights with which fits count, so that the tails do too
 _FITS_PER_FEATURE, _TESTED_FITS = 4, 192
+_MOST_OUTPUTS, _FITS_PER_HELD_FEATURE, _FEW_TESTED_FITS = 1000, 2, 24
 _MARGIN = 0.5  # of the range of the known minima, beyond which none is predicted
 _MOST_PAIRED = 12  # parameters: the products of more would need too many fits
 _RIDGE = 1e-10  # for standardised features, of which many outputs are nearly the same
@@ -38,8 +39,11 @@ def _pairs(density: PosteriorDensity) -> tuple[IntArray, IntArray]:
     return np.triu_indices(n if n <= _MOST_PAIRED else 0, 1)
 
 
-def fits_needed(density: PosteriorDensity) -> int:
+def fits_needed(density: PosteriorDensity, pivots: int) -> int:
     """To learn from."""
+    if has_costly_model(density):
+        held = len(density.drawn) + pivots
+        return _FITS_PER_HELD_FEATURE * (held + len(_held_pairs(held)[0]))
     features = 2 * len(density.varied) + len(_pairs(density)[0]) + density.problem.outputs
     return _FITS_PER_FEATURE * features
 
@@ -83,7 +87,6 @@ class _Predictor:
         w[self._inner] = self._first(w[self._held])
         density.run.evaluations += w.shape[1]
         outputs = self._model(density.prior.values(w)[density.problem.model_rows])
-        varied = w[density.varied]
         varied, (first, second) = w[density.varied], _pairs(density)
         outputs = np.nan_to_num(outputs, posinf=0, neginf=0)
         return np.vstack([varied, varied * varied, w[first] * w[second], outputs])
@@ -107,6 +110,30 @@ class _Predictor:
         roots[:, *self._below] = factors[:, f:]
         roots *= np.exp(factors[:, None, :f])
         return np.asarray(roots @ roots.mT)
+
+
+class _HeldPredictor(_Predictor):
+    """The same as a quadratic in the held variables alone, which a few fits are enough to learn."""
+
+    def __init__(self, laplace: Laplace, fits: Minima, weights: Array) -> None:
+        self._held = laplace.held
+        self._learned = self.features(fits.w), fits.hessian, weights
+        self.minimum = _Regression(self._learned[0], fits.w[laplace.inner], weights)
+        self._inner, self._below = laplace.inner, np.tril_indices(len(laplace.inner), -1)
+
+    def features(self, w: Array) -> Array:
+        held = w[self._held]
+        first, second = _held_pairs(len(held))
+        return np.vstack([held, held[first] * held[second]])
+
+
+def _held_pairs(count: int) -> tuple[IntArray, IntArray]:
+    return np.triu_indices(count) if count <= _MOST_PAIRED else np.diag_indices(count)
+
+
+def has_costly_model(density: PosteriorDensity) -> bool:
+    """Whether the model has too many outputs to regress on, and its derivatives cost much."""
+    return density.problem.outputs > _MOST_OUTPUTS
 
 
 class Amortised(Laplace):
@@ -147,6 +174,11 @@ class _OneHessian(Amortised):
         return w, np.full(steps.shape[1:], self._log_volume)
 
 
+def fits_to_make(density: PosteriorDensity) -> int:
+    """For a regression on θ alone, with those that test it."""
+    return fits_needed(density, 0) + _FEW_TESTED_FITS
+
+
 def cheapest(
     laplace: Laplace, other: Laplace, fits: Minima, weights: Array, seed: int, together: int = 1
 ) -> Laplace:
@@ -156,17 +188,21 @@ def cheapest(
     `together` fits shares its θ, which it must not have seen either.
     """
     weights = np.where(fits.converged, weights, 0)
-    if np.count_nonzero(weights) < fits_needed(laplace.density):
+    if np.count_nonzero(weights) < fits_needed(laplace.density, len(laplace.pivots)):
         return other
     # From the other end, since `other` may know the fits that come first in such a choice.
-    tested = len(weights) - 1 - resample(np.sqrt(weights[::-1]), _TESTED_FITS)
+    is_costly = has_costly_model(laplace.density)
+    count = _FEW_TESTED_FITS if is_costly else _TESTED_FITS
+    tested = len(weights) - 1 - resample(np.sqrt(weights[::-1]), count)
     exact, hessian = fits.take(tested), np.tensordot(weights / weights.sum(), fits.hessian, 1)
     group = np.arange(len(weights)) // together
     weights[np.isin(group, group[tested], kind="table")] = 0
     (learned,) = weights.nonzero()
     weights = weights[learned] ** _TEMPERING
     started = copy(laplace)
-    started.guess = predictor = _Predictor(laplace, fits.take(learned), weights / weights.sum())
+    started.guess = predictor = (_HeldPredictor if is_costly else _Predictor)(
+        laplace, fits.take(learned), weights / weights.sum()
+    )
 
     def gaps(each: Laplace) -> Array:
         """The squared distance of each guess from its minimum, in standard deviations."""

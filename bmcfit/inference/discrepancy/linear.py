@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray, is_above, lower_inverse
+from bmcfit.inference.draws import square_root
 
 # A guard: a share of the information that rounding could not tell from none.
 _ROUNDING = 1e-12
@@ -134,9 +135,11 @@ class NormalEquations:
 
     def given_others(self, index: int) -> tuple[IntArray, Array]:
         """Rows, and a matrix F on them such that `gram` less FᵀF is the other experiments'."""
-        rows, within = self.data.blocks[index].rows, self.deviations(index)
-        if len(within) > len(rows):
-            within = np.asarray(np.linalg.qr(within, mode="r"))
+        rows, is_tall = (
+            self.data.blocks[index].rows,
+            len(self.variances[index]) > len(self.within[index]),
+        )
+        within = square_root(self.within[index]).T if is_tall else self.deviations(index)
         if not self.cells:
             return rows, within
         cells = self.cells[index]

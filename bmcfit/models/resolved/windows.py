@@ -24,11 +24,11 @@ from bmcfit.models.resolved.free_levels import FIXED, FreeLevels
 
 # Derived: a pole that is 2 half widths from the centre leaves 16 nodes an error of 10⁻⁹.
 _NEAR, _FAR_NODES = 2.0, 16
-# Derived: at 1.7 half widths, Gauss's rule errs by 10⁻¹⁰. It errs by about the square of a tail.
-_POLE_DISTANCE, _LARGEST_TAIL = 1.7, 3e-3
+# Derived: at 1.4 half widths, Gauss's rule errs by 10⁻⁹. It errs by about the square of a tail.
+_POLE_DISTANCE, _LARGEST_TAIL = 1.4, 3e-3
 # Tuned on U-238 and Pu-241. They steer only the effort.
-_MOST_NEAR, _FEWEST_ENERGIES, _MOST_ENERGIES, _FEW_FREE = 16, 100, 500, 6
-_CACHED_VALUES = 30_000  # energies × parameter sets that are worked on at once
+_MOST_NEAR, _FEWEST_ENERGIES, _MOST_ENERGIES, _FEW_FREE = 16, 100, 800, 6
+_CACHED_VALUES = 52_000  # energies × parameter sets that are worked on at once
 # Limits: the width in √eV over which penetrabilities stay smooth, and the rounds of halving.
 _WIDEST, _MOST_HALVINGS = 100.0, 12
 # Guards: a cross section in barn that counts as zero, and a threshold's width as a share of its w.
@@ -55,14 +55,19 @@ class _Rule(NamedTuple):
     energies: Array
     from_far: Array  # (far nodes, n)
     fixed_sums: ComplexArray  # (1, S, n)
-    projection: Array | None  # (n, K), unless the outputs are at those very energies
+    projection: Array | None  # (pieces, NODES, NODES), unless the outputs are at those energies
+    owners: Array  # (panels, pieces) 1 where a piece is part of a panel
 
     def outputs(self, function: Array) -> Array:
         """(..., K) from (..., n)."""
         if self.projection is None:
             return function
-        flat = function.reshape(-1, function.shape[-1]) @ self.projection
-        return np.asarray(flat.reshape(*function.shape[:-1], -1))
+        by_piece = (
+            function.reshape(-1, len(self.projection), NODES).swapaxes(0, 1) @ self.projection
+        )
+        sums = self.owners @ by_piece.reshape(len(by_piece), -1)
+        by_panel = sums.reshape(len(sums), -1, NODES).swapaxes(0, 1)
+        return np.asarray(by_panel.reshape(*function.shape[:-1], -1))
 
 
 class Window:
@@ -96,15 +101,15 @@ class Window:
         w = sites.nodes.ravel() if isinstance(sites, Panels) else sites
         if self._last_rule and self._last_rule[0] == w.tobytes():
             return self._last_rule[1]
-        from_far, projection = lagrange((w - self._low) / self._width, _FAR_NODES).T, None
-        if isinstance(sites, Panels) and self._panels and not np.array_equal(sites, self._panels):
-            owner = self._panels.holding(w)
-            shares = self._panels.basis(owner, w) * sites.weights.reshape(-1, 1)
-            by_panel = np.zeros((len(w), len(self._panels.left), NODES))
-            by_panel[np.arange(len(w)), owner] = shares / self._panels.weights[owner]
-            projection = by_panel.reshape(len(w), -1)
+        from_far = lagrange((w - self._low) / self._width, _FAR_NODES).T
+        projection, owners, panels = None, np.empty(0), self._panels
+        if isinstance(sites, Panels) and panels and not np.array_equal(sites, panels):
+            owner = panels.holding((sites.left + sites.right) / 2)
+            projection = panels.basis(owner[:, None], sites.nodes) * sites.weights[..., None]
+            projection /= panels.weights[owner, None]
+            owners = np.eye(len(panels.left))[:, owner]
         sums = self._formulas.sums(self._near, w * w) + self._far_sums @ from_far
-        rule = _Rule(w * w, from_far, sums, projection)
+        rule = _Rule(w * w, from_far, sums, projection, owners)
         self._last_rule = w.tobytes(), rule
         return rule
 
@@ -210,13 +215,15 @@ class GroupWindows:
         centres = np.sort(np.sqrt(everything.energy[0].clip(0)))
         self._windows: list[tuple[slice, Window]] = []
         if not isinstance(sites, Panels):
-            runs = _runs(sites, sites, centres, 1)
+            runs = _runs(sites, sites, centres, np.arange(len(sites) + 1))
             self._windows = [(run, Window(formulas, fixed, sites[run])) for run in runs]
             return
         panels = sites
         cusps = np.sqrt([c.threshold for c in formulas.channels if c.threshold]) * (1 + 1j * _CUSP)
         pieces = panels.clear_of(np.append(poles_of(fixed), cusps), _POLE_DISTANCE)
-        for run in _runs(*pieces, centres, NODES):
+        finest = pieces.clear_of(poles_of(everything)[0], _POLE_DISTANCE)
+        counts = NODES * np.append(finest.left.searchsorted(pieces.left), len(finest.left))
+        for run in _runs(*pieces, centres, counts):
             own = pieces.take(run)
             first, last = panels.holding((own.left + own.right)[[0, -1]] / 2).tolist()
             window = Window(formulas, fixed, own, panels.take(slice(first, last + 1)))
@@ -235,16 +242,17 @@ class GroupWindows:
                 window.add(self.free, levels, radii, out[sets, :, outputs], own)
 
 
-def _runs(left: Array, right: Array, centres: Array, size: int) -> list[slice]:
-    """Windows of pieces, which have `size` energies each, for levels at the `centres` in w."""
+def _runs(left: Array, right: Array, centres: Array, counts: IntArray) -> list[slice]:
+    """Windows of pieces, for levels at the `centres` in w. `counts` energies lie before each."""
     runs, pending = [], [slice(0, len(left))] if len(left) else []
     while pending:
         run = pending.pop()
         low, high, count = left[run.start], right[run.stop - 1], run.stop - run.start
+        energies = counts[run.stop] - counts[run.start]
         margin = (_NEAR - 1) * (high - low) / 2
         near = np.ptp(centres.searchsorted([low - margin, high + margin]))
-        is_crowded = near > _MOST_NEAR and count * size > _FEWEST_ENERGIES
-        if count > 1 and (is_crowded or count * size > _MOST_ENERGIES or high - low > _WIDEST):
+        is_crowded = near > _MOST_NEAR and energies > _FEWEST_ENERGIES
+        if count > 1 and (is_crowded or energies > _MOST_ENERGIES or high - low > _WIDEST):
             middle = run.start + count // 2
             pending += [slice(middle, run.stop), slice(run.start, middle)]
         else:

@@ -62,13 +62,17 @@ class BandedFamily:
     """Operators with the same rows, to be mixed."""
 
     def __init__(self, operators: Sequence[Banded]) -> None:
-        self.operators, self._stacks = operators, []
+        self._stacks: list[BandBlock] = []
         for parts in zip(*(each.parts for each in operators), strict=True):
             low, high = min(p.columns.start for p in parts), max(p.columns.stop for p in parts)
             stack = np.zeros((len(parts), len(parts[0].matrix), high - low))
             for layer, (_, columns, matrix) in zip(stack, parts, strict=True):
                 layer[:, columns.start - low : columns.stop - low] = matrix
             self._stacks.append(BandBlock(parts[0].rows, slice(low, high), stack))
+        self.operators = [
+            Banded([each._replace(matrix=each.matrix[index]) for each in self._stacks], first.width)
+            for index, first in enumerate(operators)
+        ]
 
     def mixed(self, weights: Array) -> Banded:
         """Σ_j weights_j × operator j"""

@@ -244,16 +244,16 @@ class BroadenedScope(Scope):
             return Constant(1.0)
         panels, section = self._at_zero_kelvin(reaction)
 
+        key = reaction.nuclide, coldest, hottest, w.tobytes()
+
         def operator(kelvin: float) -> Banded:
-            kernel = FreeGas(w, thermal_speed(kelvin, awr))
-            key = reaction.nuclide, kelvin, w.tobytes()
-            return self.once(key, lambda: convolution(panels, kernel))
+            return convolution(panels, FreeGas(w, thermal_speed(kelvin, awr)))
 
         if not isinstance(temperature, str) or coldest == hottest:
-            return Linear(operator(hottest), section)
+            return Linear(self.once(key, lambda: operator(hottest)), section)
         nodes = temperature_nodes(coldest, hottest)
-        operators = [operator(each) for each in nodes.energies.tolist()]
-        return AtFreeTemperature(BandedFamily(operators), nodes, section, self.row(temperature))
+        family = self.once(key, lambda: BandedFamily([*map(operator, nodes.energies.tolist())]))
+        return AtFreeTemperature(family, nodes, section, self.row(temperature))
 
     def _at_zero_kelvin(self, reaction: Reaction) -> tuple[Panels, Expression]:
         grid, first = self.grids[reaction], self.offsets[reaction]

@@ -110,14 +110,14 @@ def _is_trained(rounds: list[_Round], wanted: float) -> bool:
     """Whether more learning would cost more than it saves.
 
     It would if the last round's efficiency is good, where a larger round may settle for less; or
-    if it has stalled, although that round counted for many times the `wanted` sample size.
+    if it has stalled, although that round counted for many times the `wanted` sample size, or was
+    as large as any can be.
     """
     *earlier, efficiency = (each.tail_efficiency for each in rounds)
     size = len(rounds[-1].weights)
     good = _GOOD_EFFICIENCY / max(size / (2 * _FIRST_ROUND), 1) ** _GOOD_EFFICIENCY_DECAY
-    stalled = (
-        efficiency < _STALLED_GAIN * max(earlier) and efficiency * size > _STALLED_SIZE * wanted
-    )
+    is_large = efficiency * size > _STALLED_SIZE * wanted or size >= _LARGEST_ROUND
+    stalled = is_large and efficiency < _STALLED_GAIN * max(earlier)
     return bool(efficiency > good or stalled)
 
 

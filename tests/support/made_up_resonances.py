@@ -30,10 +30,10 @@ def with_data(deck, energies, values, noise):
     return deck | {"experiments": {"foil": deck["experiments"]["foil"] | {"data": data}}}
 
 
-def made_up(folder, kinds, seed, *, truth=None, noise=0.01, **keys):
+def made_up(folder, kinds, seed, *, truth=None, noise=0.01, reach=None, **keys):
     """The deck, and the true values by name. Those that `truth` leaves out come from the prior.
 
-    The `keys` are the experiment's.
+    `reach` replaces the energies' prior uncertainty. The `keys` are the experiment's.
     """
     levels = [level for kind in kinds for level in LEVELS[kind]]
     ranges = {kind: [LEVELS[kind][0][0] - 1, LEVELS[kind][-1][0] + 1] for kind in kinds}
@@ -54,6 +54,8 @@ def made_up(folder, kinds, seed, *, truth=None, noise=0.01, **keys):
         },
         "experiments": {"foil": foil | keys},
     }
+    for item in deck["model"]["vary"] if reach else ():
+        item["energy"] = reach
     rng = np.random.default_rng(seed)
     energies = np.concatenate([np.linspace(*ranges[kind], 120) for kind in kinds])
     design = study_of_deck(with_data(deck, energies, rng.random(len(energies)), noise)).design

@@ -135,6 +135,11 @@ def accuracy_faults(error: float, model: Model, of: str) -> tuple[str, ...]:
     """Why an answer with this error in the values `of` the data or predictions is not trusted."""
     if error <= MAX_ERROR:
         return ()
+    if model.has_levels:
+        return (
+            f"halving the panels of energy changes {of} by {error:.2g} standard deviations, so they "
+            f"do not resolve the levels: {model.resolving_advice}",
+        )
     if model.smooth:
         return (
             f"interpolating the model in energy for {of} is off by {error:.2g} standard deviations "

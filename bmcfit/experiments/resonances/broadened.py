@@ -185,16 +185,16 @@ class BroadenedScope(Scope):
         kernel, rows = self._instrument(quadrature)
         typical = self.focus.values[rows]
         knots = kernel(typical).knots
-        low, high = knots[:, 0], knots[:, -1]
+        low, high = ends = knots[:, [0, -1]].T
+        # Each variable moves the ends by itself, and the moves add up.
         for place, row in enumerate(rows):
-            values = np.where(
-                np.arange(len(rows)) == place,
-                [[self.focus.low[row]], [self.focus.high[row]]],
-                typical,
+            is_own = np.arange(len(rows)) == place
+            limits = (
+                np.where(is_own, each[row], typical) for each in (self.focus.low, self.focus.high)
             )
-            moves = np.array([kernel(each).knots - knots for each in values])
-            low, high = low + moves[..., 0].min(0).clip(max=0), high + moves[..., -1].max(0).clip(0)
-        panels = self.panels(reactions, np.maximum(low, knots[:, 0] / 2), high)
+            moves = np.array([kernel(each).knots[:, [0, -1]].T - ends for each in limits])
+            low, high = low + moves[:, 0].min(0).clip(max=0), high + moves[:, 1].max(0).clip(0)
+        panels = self.panels(reactions, np.maximum(low, ends[0] / 2), high)
         if knots.shape[1] == 1 and not rows and len(knots) <= panels.size:
             return summed(curve(self, knots[:, 0]), quadrature)
         if not self.grids:

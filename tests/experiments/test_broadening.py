@@ -1,5 +1,7 @@
 """Doppler and resolution broadening, against plain sums over very many energies."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from made_up_resonances import level_table
@@ -194,7 +196,7 @@ def test_group_cross_sections(study, kelvin):
     design = own.design
     stage = exact_stage(design.model, requested_formulas(design.request))
     count, expected = 3000 if kelvin else 200_000, []
-    for low, high in zip(bounds, bounds[1:], strict=False):
+    for low, high in pairwise(bounds):
         nodes, weights = np.polynomial.legendre.leggauss(10)
         shares = np.add.outer(np.arange(count // 10), (nodes + 1) / 2).ravel() / (count // 10)
         values = (warm if kelvin else cold)(own, "capture", low * (high / low) ** shares)
@@ -230,6 +232,24 @@ def test_free_conditions_give_what_fixed_ones_do(study):
     # The stated energies come from 20 m.
     expected = curve(study(AT * (20.015 / 20) ** 2, temperature="370 K", resolution=fixed))
     np.testing.assert_allclose(calculated(assembly, values), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("spread", "is_polynomial"), [("2 mm", True), ("10 cm", False)])
+def test_a_large_batch_gives_what_single_sets_do(study, spread, is_polynomial):
+    resolution = {"flight_path": prior("20 m", spread), "time_fwhm": prior("200 ns", "20 ns")}
+    assembly = assemble(study(resolution=resolution).design)
+    problem, (term,) = assembly.problem, assembly.terms
+    values = problem.prior.draw(32, 0)
+    values[-1, 0] += 8 * problem.prior.std[-1]
+    outputs, jacobian = problem.model.linearise(values[problem.model_rows])
+    singly = np.hstack([term.calculated(outputs[:, [i]], values[:, [i]]) for i in range(32)])
+    errors = np.abs(term.calculated(outputs, values) - singly).max(0)
+    assert errors[0] < 1e-12
+    assert (errors.max() > 1e-12) == is_polynomial
+    assert errors.max() < 1e-5
+    together = term.expand(outputs[:, 1:], jacobian[..., 1:], values[:, 1:]).gradient[:, 0]
+    alone = term.expand(outputs[:, [1]], jacobian[..., [1]], values[:, [1]]).gradient[:, 0]
+    np.testing.assert_allclose(together, alone, rtol=1e-3)
 
 
 def test_derivatives_by_every_variable_meet_finite_differences(study):

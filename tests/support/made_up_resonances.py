@@ -1,9 +1,9 @@
 """Made-up transmissions through a few levels: a plain one, a doublet and a barely visible one."""
 
 import numpy as np
+from resolved_cases import calculated, study_of_deck
 
 from bmcfit.experiments.assemble import assemble
-from resolved_cases import calculated, study_of_deck
 
 # E, J, Gn and Gg in eV, for a target of spin 3/2. The Doppler width is about 0.17 eV.
 LEVELS = {

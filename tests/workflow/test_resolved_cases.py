@@ -42,18 +42,19 @@ def prior(value, std, unit=""):
     return {"value": f"{value!r} {unit}".strip(), "uncertainty": f"{std!r} {unit}".strip()}
 
 
-class SammyFit:
-    """SAMMY fits the square roots of widths, and holds Γn/P(|E_r|) when an energy or radius moves."""
+CONDITIONS = {
+    "temperature_K": ("temperature", "K", 1),
+    "areal_density_per_barn": ("thickness", "", 1),
+    "normalisation": ("normalization", "", 1),
+    "background": ("background", "", 1),
+    "path_box_m": ("resolution.path_width", "m", 100),
+    "time_fwhm_us": ("resolution.time_fwhm", "us", 1),
+    "time_tail_us": ("resolution.time_tail", "us", 1),
+}
 
-    CONDITIONS = {
-        "temperature_K": ("temperature", "K", 1),
-        "areal_density_per_barn": ("thickness", "", 1),
-        "normalisation": ("normalization", "", 1),
-        "background": ("background", "", 1),
-        "path_box_m": ("resolution.path_width", "m", 100),
-        "time_fwhm_us": ("resolution.time_fwhm", "us", 1),
-        "time_tail_us": ("resolution.time_tail", "us", 1),
-    }
+
+class SammyFit:
+    """SAMMY fits the square roots of widths, and holds Γn/P(|E_r|) when E_r or a radius moves."""
 
     def __init__(self, case):
         self.case, self.table, self.listed = case, case.table(), case.given["fit"]["parameters"]
@@ -73,7 +74,7 @@ class SammyFit:
                 foil["sample_scale"][f"n{each['at']}"] = prior(count * value, 0.01 * value)
                 self.targets.append(([f"foil.sample_scale.n{each['at']}"], count))
             else:
-                key, unit, factor = self.CONDITIONS[kind]
+                key, unit, factor = CONDITIONS[kind]
                 owner = foil["resolution"] if "." in key else foil
                 owner[key.rpartition(".")[2]] = prior(value, std, unit)
                 self.targets.append(([f"foil.{key}"], factor))

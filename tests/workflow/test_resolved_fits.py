@@ -60,7 +60,7 @@ def test_both_orders_of_a_doublet_keep_their_shares(tmp_path):
 
 def test_a_wide_prior_on_the_energy_scale(tmp_path):
     scale = {"value": 1, "uncertainty": 0.01}
-    deck, truth = made_up(
+    deck, _ = made_up(
         tmp_path, ["plain"], 3, truth={"foil.energy_scale": 1.025}, reach=1e-3, energy_scale=scale
     )
     result = bmcfit.run(deck, overrides=FIT)

@@ -137,8 +137,8 @@ def accuracy_faults(error: float, model: Model, of: str) -> tuple[str, ...]:
         return ()
     if model.has_levels:
         return (
-            f"halving the panels of energy changes {of} by {error:.2g} standard deviations, so they "
-            f"do not resolve the levels: {model.resolving_advice}",
+            f"halving the panels of energy changes {of} by {error:.2g} standard deviations, so "
+            f"they do not resolve the levels: {model.resolving_advice}",
         )
     if model.smooth:
         return (

@@ -96,6 +96,10 @@ class Broadening(NamedTuple):
     sample_scale: Mapping[str, Value] = {}
     """Factors on the shares of some nuclides."""
 
+    def instrument(self, scale: EnergyScale) -> dict[str, Value]:
+        """All that sets which true energies a channel sees, by its key in the deck."""
+        return {"energy_scale": scale.value, **(self.resolution.values if self.resolution else {})}
+
 
 class Scope:
     """Makes expressions for a model that runs on `grids`, and for one energy scale."""

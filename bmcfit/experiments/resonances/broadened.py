@@ -1,6 +1,6 @@
 """Cross sections as one experiment sees them: at its temperature, and with its resolution."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable
 from copy import copy
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
@@ -22,17 +22,16 @@ from bmcfit.experiments.expression import Constant, Expression, Linear, Outputs,
 from bmcfit.experiments.resonances.banded import Banded, BandedFamily
 from bmcfit.experiments.resonances.convolution import (
     BroadeningKernel,
-    Convolved,
     convolution,
 )
 from bmcfit.experiments.resonances.doppler import (
-    AtFreeTemperature,
     FreeGas,
+    TemperatureWeights,
     reach_of,
-    temperature_nodes,
     thermal_speed,
 )
 from bmcfit.experiments.resonances.focus import Focus
+from bmcfit.experiments.resonances.free_operators import Convolved, Ellipsoid, Mixed
 from bmcfit.experiments.resonances.panel_choice import (
     PanelNeed,
     adapted,
@@ -86,6 +85,15 @@ class BroadenedScope(Scope):
     def typical(self, value: Value) -> float:
         return float(self.focus.values[self.row(value)]) if isinstance(value, str) else value
 
+    def _or_held(self, value: Value) -> Value:
+        """A variable's one value, if the focus leaves it no other."""
+        if (
+            isinstance(value, str)
+            and self.focus.low[self.row(value)] < self.focus.high[self.row(value)]
+        ):
+            return value
+        return self.typical(value)
+
     def typical_value(self, expression: Expression) -> Array:
         """(points,) at the focus. There must be grids."""
         values = self.focus.values[:, None]
@@ -107,7 +115,7 @@ class BroadenedScope(Scope):
 
     def temperatures(self) -> tuple[float, float]:
         """The lowest and the highest that are provided for, in K."""
-        value = self.broadening.temperature
+        value = self._or_held(self.broadening.temperature)
         if not isinstance(value, str):
             return value, value
         row = self.row(value)
@@ -208,7 +216,18 @@ class BroadenedScope(Scope):
 
         if not rows:
             return Linear(operator(typical), curve(self, panels))
-        return Convolved(operator, curve(self, panels), rows, _STEP * self.focus.std[rows])
+        folded, ends = (
+            curve(self, panels),
+            np.array([self.focus.low, self.focus.high])[:, rows, None],
+        )
+        return Convolved(
+            operator,
+            folded,
+            rows,
+            _STEP * self.focus.std[rows],
+            Ellipsoid(ends.mean(0), (ends[1] - ends[0]) / 2),
+            lambda: self.typical_value(folded)[:, None],
+        )
 
     def panels(self, reactions: Collection[Reaction], low: Array, high: Array) -> Panels:
         """Those that meet these intervals of w, around the levels of these reactions' nuclides."""
@@ -234,7 +253,10 @@ class BroadenedScope(Scope):
         w, (coldest, hottest) = w_of(sites), self.temperatures()
         if not hottest and not isinstance(sites, Panels):
             return self._unbroadened.with_scale(EnergyScale()).values({reaction: 1.0}, w * w)
-        awr, temperature = self.bound.model.masses[reaction.nuclide], self.broadening.temperature
+        awr, temperature = (
+            self.bound.model.masses[reaction.nuclide],
+            self._or_held(self.broadening.temperature),
+        )
         if isinstance(self._unbroadened, NeededEnergies):
             low, high = sites if isinstance(sites, Panels) else (w, w)
             speeds = thermal_speed(coldest, awr), thermal_speed(hottest, awr)
@@ -249,11 +271,12 @@ class BroadenedScope(Scope):
         def operator(kelvin: float) -> Banded:
             return convolution(panels, FreeGas(w, thermal_speed(kelvin, awr)))
 
-        if not isinstance(temperature, str) or coldest == hottest:
+        if not isinstance(temperature, str):
             return Linear(self.once(key, lambda: operator(hottest)), section)
-        nodes = temperature_nodes(coldest, hottest)
-        family = self.once(key, lambda: BandedFamily([*map(operator, nodes.energies.tolist())]))
-        return AtFreeTemperature(family, nodes, section, self.row(temperature))
+        weights = TemperatureWeights.between(coldest, hottest)
+        nodes = weights.nodes.energies.tolist()
+        family = self.once(key, lambda: BandedFamily([*map(operator, nodes)]))
+        return Mixed(family, weights, section, (self.row(temperature),))
 
     def _at_zero_kelvin(self, reaction: Reaction) -> tuple[Panels, Expression]:
         grid, first = self.grids[reaction], self.offsets[reaction]
@@ -262,10 +285,7 @@ class BroadenedScope(Scope):
 
     def _instrument(self, quadrature: Quadrature) -> _Instrument:
         resolution, stated = self.broadening.resolution, quadrature.energies
-        values: Mapping[str, Value] = {
-            "energy_scale": self.scale.value,
-            **(resolution.values if resolution else {}),
-        }
+        values = {k: self._or_held(v) for k, v in self.broadening.instrument(self.scale).items()}
         names = list(dict.fromkeys(each for each in values.values() if isinstance(each, str)))
         is_point = quadrature.spread(np.diff(quadrature.starts)) == 1
 

@@ -4,14 +4,12 @@ Each kernel's range is cut at its own knots and at the panels' edges, and each p
 rule. So the cost does not depend on whether a kernel is far narrower than the panels or far wider.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray, blocks, gauss_legendre
 from bmcfit.experiments.energy.quadrature import Quadrature, cut_into_pieces
-from bmcfit.experiments.expression import Derivatives, Expression
 from bmcfit.experiments.resonances.banded import Banded
 from bmcfit.models.panels import NODES, Panels
 
@@ -68,50 +66,3 @@ def _integrals(panels: Panels, kernel: BroadeningKernel) -> tuple[IntArray, IntA
     if kernel.has_unit_area:
         entries /= np.bincount(which, entries @ np.ones(NODES))[which, None]
     return which, panel, entries
-
-
-class Convolved(Expression):
-    """A curve under an operator that depends on some variables, and is made anew for each set.
-
-    The derivatives by those are central differences, with the given `steps`.
-    """
-
-    def __init__(
-        self,
-        operator: Callable[[Array], Banded],
-        curve: Expression,
-        rows: Sequence[int],
-        steps: Array,
-    ) -> None:
-        self._operator, self._curve, self._own, self._steps = operator, curve, list(rows), steps
-        self.rows = tuple(dict.fromkeys((*curve.rows, *rows)))
-
-    def value(self, outputs: Array, values: Array) -> Array:
-        curves = self._curve.value(outputs, values)
-        sets = enumerate(values[self._own].T)
-        return np.hstack([self._operator(own)(_of_set(curves, index)) for index, own in sets])
-
-    def linearise(
-        self, outputs: Array, jacobian: Array, values: Array
-    ) -> tuple[Array, Derivatives]:
-        curves, derivatives = self._curve.linearise(outputs, jacobian, values)
-        by_set = []
-        for index, own in enumerate(values[self._own].T):
-            operator, curve = self._operator(own), _of_set(curves, index)
-            slopes = [
-                (self._operator(own + move)(curve) - self._operator(own - move)(curve)) / (2 * step)
-                for move, step in zip(np.diag(self._steps), self._steps, strict=True)
-            ]
-            shape = operator.width, 1
-            mapped = [
-                operator(np.broadcast_to(_of_set(block, index), (len(block), *shape)))
-                for _, block in derivatives
-            ]
-            by_set.append([operator(curve), np.array(slopes), *mapped])
-        value, *joined = (np.concatenate(each, axis=-1) for each in zip(*by_set, strict=True))
-        owners = [tuple(self._own), *(rows for rows, _ in derivatives)]
-        return value, list(zip(owners, joined, strict=True))
-
-
-def _of_set(array: Array, index: int) -> Array:
-    return array if array.shape[-1] == 1 else array[..., index : index + 1]

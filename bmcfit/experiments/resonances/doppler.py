@@ -12,15 +12,11 @@ import numpy as np
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.experiments.energy.grids import ChebyshevGrid, Segment
-from bmcfit.experiments.expression import Derivatives, Expression
-from bmcfit.experiments.resonances.banded import BandedFamily
 
 BOLTZMANN = 8.617333262e-5
 """In eV/K."""
 # Derived: the kernel beyond these, in units of u, holds 10⁻¹⁰ and 10⁻⁶ of the integral.
 _REACH, _SLOWEST = 4.7, 0.01
-_FEW_DERIVATIVES = 16
-"""Up to so many, it costs less to apply every operator than to mix them, as timed."""
 _TOLERANCE = 1e-6
 """Of the polynomial in ln T that takes the place of a free temperature's kernel."""
 
@@ -57,45 +53,20 @@ class FreeGas(NamedTuple):
         return np.asarray(bracket * (w / v) ** 2 / (math.sqrt(math.pi) * u))
 
 
-def temperature_nodes(low: float, high: float) -> ChebyshevGrid:
-    """The kernel is analytic for |Im ln T| < π/2, which sets how fast a polynomial converges."""
-    strip = 0.8 * math.pi / math.log(high / low)
-    size = math.ceil(-math.log(_TOLERANCE) / math.asinh(strip))
-    return ChebyshevGrid([Segment(0.0, low, high, max(size, 2))])
+class TemperatureWeights(NamedTuple):
+    """`MixingWeights`: the Lagrange polynomials in ln T of some temperatures, the `nodes`."""
 
+    nodes: ChebyshevGrid
 
-class AtFreeTemperature(Expression):
-    """Σ_j ℓ_j(ln T) D_j σ, for the `operators` D_j at the `nodes`, and the variable `row`."""
+    @classmethod
+    def between(cls, low: float, high: float) -> "TemperatureWeights":
+        """The kernel is analytic for |Im ln T| < π/2, which sets how many nodes it needs."""
+        strip = 0.8 * math.pi / math.log(high / low)
+        size = math.ceil(-math.log(_TOLERANCE) / math.asinh(strip))
+        return cls(ChebyshevGrid([Segment(0.0, low, high, max(size, 2))]))
 
-    def __init__(
-        self, operators: BandedFamily, nodes: ChebyshevGrid, section: Expression, row: int
-    ) -> None:
-        self._operators, self._nodes, self._section = operators, nodes, section
-        self.rows = (row,)
+    def __call__(self, values: Array) -> Array:
+        return self.nodes.basis(values[0])
 
-    def value(self, outputs: Array, values: Array) -> Array:
-        section = self._section.value(outputs, values)
-        return self._sum(self._nodes.basis(values[self.rows[0]]), section)
-
-    def linearise(
-        self, outputs: Array, jacobian: Array, values: Array
-    ) -> tuple[Array, Derivatives]:
-        section, derivatives = self._section.linearise(outputs, jacobian, values)
-        temperature = values[self.rows[0]]
-        weights, slopes = (self._nodes.basis(temperature, slopes=each) for each in (False, True))
-        mapped: Derivatives = [(rows, self._sum(weights, block)) for rows, block in derivatives]
-        mapped.append((self.rows, self._sum(slopes, section)[None]))
-        return self._sum(weights, section), mapped
-
-    def _sum(self, weights: Array, features: Array) -> Array:
-        """For `weights` (B, nodes), in whichever order takes fewer products."""
-        if len(weights) == 1:
-            return self._operators.mixed(weights[0])(features)
-        if features.ndim > 2 and len(features) > _FEW_DERIVATIVES:
-            pairs = zip(weights, np.split(features, len(weights), axis=-1), strict=True)
-            return np.concatenate([self._operators.mixed(w)(own) for w, own in pairs], axis=-1)
-        first, *others = self._operators.operators
-        total = first(features) * weights[:, 0]
-        for operator, weight in zip(others, weights.T[1:], strict=True):
-            total += operator(features) * weight
-        return total
+    def slopes(self, values: Array) -> Array:
+        return self.nodes.basis(values[0], slopes=True)[None]

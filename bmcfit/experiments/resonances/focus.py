@@ -10,8 +10,6 @@ from bmcfit.inference.priors.joint import Prior
 
 REACH = 5.0
 """In standard deviations, either way."""
-_FAR_REACH = 100.0
-"""The same of a fit's, which leave out the nuisance parameters and the tails of weak levels."""
 
 
 class Focus(NamedTuple):
@@ -39,11 +37,11 @@ class Focus(NamedTuple):
         low = np.where(self.low >= 0, np.maximum(low, np.minimum(mean, self.low)), low)
         return self._replace(values=mean, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
 
-    def narrowed(self, rows: Sequence[int], minima: Array, std: Array) -> "Focus":
-        """In these variables, to the surroundings of `minima` (d, L) that are far sharper."""
+    def narrowed(self, rows: Sequence[int], minima: Array, reach: Array) -> "Focus":
+        """In these variables, to within `reach` (d,) of the `minima` (d, L)."""
         low, high, own = self.low.copy(), self.high.copy(), list(rows)
-        low[own] = np.maximum(low, minima.min(1) - _FAR_REACH * std)[own]
-        high[own] = np.minimum(high, minima.max(1) + _FAR_REACH * std)[own]
+        low[own] = np.maximum(low, minima.min(1) - reach)[own]
+        high[own] = np.minimum(high, minima.max(1) + reach)[own]
         return self._replace(
             low=np.minimum(low, minima.min(1)), high=np.maximum(high, minima.max(1))
         )

@@ -14,6 +14,8 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, standard_deviations
 from bmcfit.experiments.assemble import Assembly, assemble
 from bmcfit.experiments.design import Design
+from bmcfit.experiments.energy.scope import Value
+from bmcfit.experiments.experiment import Experiment
 from bmcfit.experiments.resonances.doppler import thermal_speed
 from bmcfit.experiments.resonances.panel_choice import resonances_of
 from bmcfit.inference.density import PosteriorDensity
@@ -27,6 +29,8 @@ _SCANNED, _LEAST_SCANNED = 3.5, 3.0  # prior standard deviations and widths, eit
 _POOR_FIT = 5.0  # standard deviations of a cluster's χ², beyond what the whole fit has for a point
 _CLEAR_GAIN = 0.5  # in the cost
 _TOLERANCE, _STEPS = 1e-2, 40  # of the fits of everything
+# In a fit's standard deviations, which for an energy leave out θ and the tails of a weak level.
+_ENERGY_REACH, _INSTRUMENT_REACH = 100.0, 10.0
 _LEAST_SHARE = 1e-4
 """A convention: the share of the probability from which another minimum is passed on."""
 # Limits of time.
@@ -185,11 +189,14 @@ def _is_poor(design: Design, cluster: Cluster, squares: list[Array], usual: floa
     return bool(own.sum() > len(own) + _POOR_FIT * math.sqrt(2 * len(own)))
 
 
+def _of_instrument(experiment: Experiment) -> dict[str, Value]:
+    return experiment.broadening.instrument(experiment.energy_scale)
+
+
 def _aligned(design: Design, density: PosteriorDensity, values: Array) -> Array:
     """With each free variable that shifts all energies at the best of a scan over its prior."""
-    shifts = [each.energy_scale.value for each in design.experiments]
-    for resolution in filter(None, (each.broadening.resolution for each in design.experiments)):
-        shifts += [resolution.values["flight_path"], resolution.values["time_zero"]]
+    keys = ("energy_scale", "flight_path", "time_zero")
+    shifts = {_of_instrument(each).get(key) for each in design.experiments for key in keys}
     for row in (r for r in density.free if design.names[r] in shifts):
         w = density.prior.starts_at(values[:, None]).repeat(_SHIFTS, axis=1)
         w[row] = np.linspace(-_SCANNED, _SCANNED, _SHIFTS)
@@ -265,8 +272,11 @@ def focused(assembly: Assembly, treatment: str) -> Assembly:
         return assembly
     minima, std = find_minima(assembly, treatment)
     energies = [each.rows[0] for each in free_levels(design, len(std))]
-    if not energies:
+    named = {value for each in design.experiments for value in _of_instrument(each).values()}
+    of_instruments = [row for row, name in enumerate(design.names) if name in named]
+    if not (energies or of_instruments):
         # Panels depend little on widths, and are laid out again if the check at the answer fails.
         return assembly._replace(problem=assembly.problem._replace(minima=minima))
-    focus = focus.including(minima[:, 0], std).narrowed(energies, minima, std)
+    focus = focus.including(minima[:, 0], std).narrowed(energies, minima, _ENERGY_REACH * std)
+    focus = focus.narrowed(of_instruments, minima, _INSTRUMENT_REACH * std)
     return assemble(design.with_focus(focus), minima=minima)

@@ -128,7 +128,7 @@ class _HeldPredictor(_Predictor):
 
 
 def _held_pairs(count: int) -> tuple[IntArray, IntArray]:
-    return np.triu_indices(count) if count <= _MOST_PAIRED else np.diag_indices(count)
+    return np.triu_indices(count) if count <= _MOST_PAIRED else (np.arange(count), np.arange(count))
 
 
 def has_costly_model(density: PosteriorDensity) -> bool:

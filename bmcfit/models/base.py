@@ -189,6 +189,10 @@ class Model:
         """If it `has_levels`: where they are at these values."""
         raise NotImplementedError
 
+    def span(self, nuclide: str) -> tuple[float, float]:
+        """If it `has_levels`: the ends of its resolved range in eV. A table's top is infinite."""
+        raise NotImplementedError
+
     def stage_on_panels(
         self,
         panels: Mapping[str, "Panels"],

@@ -74,7 +74,7 @@ def _exportable(design: Design, key: str, fitted: Span) -> Span:
     The run has checked the waves and levels wherever the deck predicts a partial cross section,
     and the defect reaches that far.
     """
-    reactions, energies, groups, _ = design.request
+    reactions, energies, groups = design.request[:3]
     predicted = {each.name for mix in reactions.values() for each in mix if each.nuclide == key}
     if design.defect is None or predicted <= {"total"}:
         return fitted

@@ -76,3 +76,8 @@ def gauss_legendre(points: int) -> tuple[Array, Array]:
     k = np.arange(1, points)
     roots, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
     return (roots + 1) / 2, vectors[0] ** 2
+
+
+def largest(values: Array, count: int) -> IntArray:
+    """Where the `count` largest are, in their own order."""
+    return np.sort(np.argsort(-np.nan_to_num(values), kind="stable")[:count])

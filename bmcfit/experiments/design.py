@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from bmcfit.experiments.resonances.focus import Focus
     from bmcfit.experiments.shielding.surface import Surfaces
 
+THERMAL_ENERGY = 0.0253
+"""In eV, of a neutron at 2200 m/s."""
+
 
 class Weight(NamedTuple):
     """A spectrum per unit energy, on any scale."""
@@ -36,6 +39,14 @@ class Groups(NamedTuple):
     weight: Weight
 
 
+class Integral(NamedTuple):
+    """The resonance integral ∫ σ dE/E, with no part from beyond these ends in eV."""
+
+    low: float
+    high: Array
+    """(reactions,) since each nuclide's resolved range has its own top."""
+
+
 class Request(NamedTuple):
     """The cross sections to predict from the posterior."""
 
@@ -45,6 +56,9 @@ class Request(NamedTuple):
     groups: Groups | None = None
     temperature: float = 0.0
     """In K, to which resolved resonances are broadened."""
+    thermal: bool = False
+    """Whether the values at THERMAL_ENERGY are wanted."""
+    integral: Integral | None = None
 
 
 class Design(NamedTuple):

@@ -21,6 +21,7 @@ from bmcfit.inference.posterior import PosteriorEstimate
 from bmcfit.inference.problem import Problem
 from bmcfit.results.predictions import Predictions
 from bmcfit.results.record import Budget
+from bmcfit.results.text import integral_labels
 
 _SINGULAR = 1e-9
 """A guard: an eigenvalue of a correlation matrix that may be only rounding."""
@@ -54,10 +55,15 @@ def budget(
     n, d = design.n, len(design.names)
     names, variance = design.names[:n], np.diag(covariance)[:n]
     slopes, cross = np.eye(n, len(covariance)), covariance[:n]
-    if (groups := predictions.multigroup) and predictions.dependence:
-        spans = [f"{low:g}-{high:g} keV" for low, high in pairwise(groups.bounds / 1e3)]
+    if groups := predictions.multigroup:
+        scale, unit = (1.0, "eV") if design.model.model.has_levels else (1e3, "keV")
+        spans = [f"{low:g}-{high:g} {unit}" for low, high in pairwise(groups.bounds / scale)]
         names += tuple(f"{reaction} {span}" for reaction in groups.reactions for span in spans)
         variance = np.append(variance, np.diag(groups.covariance))
+    if integrals := predictions.integral_quantities:
+        names += tuple(integral_labels(integrals))
+        variance = np.append(variance, np.diag(integrals.covariance))
+    if predictions.dependence:
         slopes = np.vstack([slopes, predictions.dependence.slopes])
         cross = np.vstack([cross, predictions.dependence.cross_covariance])
 

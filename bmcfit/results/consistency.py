@@ -62,6 +62,11 @@ def _records(result: Result) -> Iterator[tuple[str, Any, Shapes]]:
     if groups := result.multigroup:
         yield "multigroup", groups, _moment_shapes(len(groups.reactions) * (groups.bounds.size - 1))
         points += groups.mean.size
+    if found := result.integral_quantities:
+        r, halves = len(found.reactions), (found.thermal_energy, found.integral_bounds)
+        count = r * sum(half is not None for half in halves)
+        yield "integral_quantities", found, {**_moment_shapes(count), "integral_bounds": (r, 2)}
+        points += count
     yield "gls_fit_predictions", result.gls_fit_predictions, {"mean": (points,), "std": (points,)}
     for group in ("validation", "unrecognized"):
         if record := getattr(result, group):

@@ -16,7 +16,7 @@ from bmcfit.formats.folders import check_folder, write_folder
 from bmcfit.inference.posterior import QUANTILE_LEVELS
 from bmcfit.results import text
 from bmcfit.results.digest import AGREEMENT, pick
-from bmcfit.results.record import CrossSection, Multigroup, Result
+from bmcfit.results.record import Predicted, Result
 
 Columns: TypeAlias = dict[str, Array | Sequence[str]]
 Rows: TypeAlias = Iterable[Sequence[str | float]]
@@ -26,8 +26,8 @@ Tables: TypeAlias = Iterator[tuple[str, Rows]]
 def export_csv(result: Result, folder: Path) -> list[str]:
     """Write the tables into a new or empty folder, and say what was written."""
     check_folder(folder)
-    parts = [_about, _parameters, _nuisance, _pointwise, _multigroup, _experiments]
-    parts += [_agreement, _defect, _budget, _sampled]
+    parts = [_about, _parameters, _nuisance, _pointwise, _multigroup, _integral_quantities]
+    parts += [_experiments, _agreement, _defect, _budget, _sampled]
     files = {f"{name}.csv": encode(rows) for part in parts for name, rows in part(result)}
     write_folder(folder, files.items())
     return [f"Wrote {folder / name}" for name in files]
@@ -75,7 +75,10 @@ def _about(result: Result) -> Tables:
         "converged": "yes" if result.converged else "NO: do not use these numbers",
     }
     texts = [*facts.items(), *(("warning", warning) for warning in result.warnings)]
+    texts += [("note", note) for note in text.prediction_notes(result)]
     rows: list[Sequence[str | float]] = [(key, as_text(value)) for key, value in texts]
+    if result.prediction_temperature is not None:
+        rows.append(("prediction_temperature_K", result.prediction_temperature))
     evidence = (pair for pair in result.diagnostics.items() if pair[0].startswith("log_evidence"))
     yield "about", [("key", "value"), *rows, ("seed", result.seed), *evidence]
 
@@ -103,7 +106,7 @@ def _nuisance(result: Result) -> Tables:
         yield "cross_covariance", _matrix(result.parameters.names, names, nuisance.cross_covariance)
 
 
-def _predicted(record: CrossSection | Multigroup) -> dict[str, Array]:
+def _predicted(record: Predicted) -> dict[str, Array]:
     moments = pick(record, "mean", "std", "mean_error", "std_error", suffix="_b")
     return moments | _quantiles(record.quantiles, "_b")
 
@@ -135,6 +138,25 @@ def _multigroup(result: Result) -> Tables:
                 "multigroup_scatter_covariance",
                 _matrix(labels, labels, groups.scatter_covariance),
             )
+
+
+def _integral_quantities(result: Result) -> Tables:
+    if found := result.integral_quantities:
+        halves = {}
+        if found.thermal_energy is not None:
+            halves["thermal"] = np.full((len(found.reactions), 2), found.thermal_energy)
+        if found.integral_bounds is not None:
+            halves["resonance_integral"] = found.integral_bounds
+        low, high = np.vstack([*halves.values()]).T
+        columns: Columns = {
+            "quantity": [kind for kind in halves for _ in found.reactions],
+            "reaction": found.reactions * len(halves),
+            "energy_low_eV": low,
+            "energy_high_eV": high,
+        }
+        yield "integral_quantities", _columns(columns | _predicted(found))
+        labels = text.integral_labels(found)
+        yield "integral_quantities_covariance", _matrix(labels, labels, found.covariance)
 
 
 def _experiments(result: Result) -> Tables:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bmcfit.arrays import standard_deviations
+from bmcfit.results import text
 from bmcfit.results.record import FittedDefect, FittedExperiment, Result, Validation
 
 AGREEMENT = ("offset", "offset_std", "level", "level_p_value", "p_value")
@@ -15,7 +16,7 @@ AGREEMENT = ("offset", "offset_std", "level", "level_p_value", "p_value")
 
 
 def digest(result: Result) -> dict[str, Any]:
-    """All but the deck, the data, the samples and the covariances of predictions."""
+    """All but the deck, the data, the samples and the covariances of cross sections."""
     nuisance, groups, fit = result.nuisance, result.multigroup, result.gls_fit_predictions
     return {
         **pick(result, "title", "method", "seed", "converged", "faults", "warnings"),
@@ -41,6 +42,17 @@ def digest(result: Result) -> dict[str, Any]:
             for reaction, section in result.cross_sections.items()
         },
         "multigroup": pick(groups, "bounds", "reactions", "mean", "std") if groups else None,
+        **(_of_levels(result) if result.has_levels else {}),
+    }
+
+
+def _of_levels(result: Result) -> dict[str, Any]:
+    found, fields = result.integral_quantities, ("thermal_energy", "integral_bounds", "reactions")
+    return {
+        "prediction_temperature": result.prediction_temperature,
+        "integral_quantities": found
+        and {"names": text.integral_labels(found)}
+        | pick(found, *fields, "mean", "std", "covariance"),
     }
 
 

@@ -1,5 +1,6 @@
-"""Cross sections from the posterior, at energies and in groups, with their covariances."""
+"""Cross sections from the posterior, at energies, in groups and as integrals, with their covariances."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from bmcfit.arrays import Array, IntArray, blocks, standard_deviations
 from bmcfit.errors import ModelError
-from bmcfit.experiments.design import Design, Request
+from bmcfit.experiments.design import THERMAL_ENERGY, Design, Groups, Request, Weight
 from bmcfit.experiments.energy.accuracy import prediction_error
-from bmcfit.experiments.energy.scope import BoundModel
+from bmcfit.experiments.energy.scope import BoundModel, Mixture
 from bmcfit.experiments.energy.stages import (
     Formula,
     FormulaStage,
@@ -22,7 +23,14 @@ from bmcfit.inference.moments import propagate, resample, thin
 from bmcfit.inference.posterior import Moments, PosteriorEstimate
 from bmcfit.inference.problem import Stage
 from bmcfit.inference.stand_in import for_predictions, has_stand_in
-from bmcfit.results.record import CrossSection, Estimates, Multigroup, PredictedAtFit, Replicates
+from bmcfit.results.record import (
+    CrossSection,
+    Estimates,
+    IntegralQuantities,
+    Multigroup,
+    PredictedAtFit,
+    Replicates,
+)
 
 DRAWS = 16
 """Posterior samples on which the model's grid is chosen."""
@@ -46,9 +54,10 @@ class Predictions(NamedTuple):
     cross_sections: Mapping[str, CrossSection] = {}
     cross_sections_covariance: Array | None = None
     multigroup: Multigroup | None = None
+    integral_quantities: IntegralQuantities | None = None
     replicates: Replicates = Replicates(None, {}, None)
     dependence: Dependence | None = None
-    """Of the group cross sections."""
+    """Of the group cross sections, and then of the integral quantities."""
     interpolation_error: float = 0.0
     """The largest at the posterior mean, in standard deviations of that prediction."""
 
@@ -76,33 +85,45 @@ class WithDefect:
 
 def predict(design: Design, posterior: PosteriorEstimate, real: BoundModel) -> Predictions:
     """What the deck's `predict` section asks for. Its accuracy is checked on the `real` model."""
-    reactions, energies, groups, _ = design.request
-    errors = [0.0]
+    request, errors, dependences = design.request, [0.0], []
+    reactions, energies, groups = request[:3]
 
-    def propagated(request: Request) -> tuple[Moments, WithDefect]:
-        formulas = requested_formulas(request)
+    def propagated(formulas: list[Formula]) -> tuple[Moments, WithDefect]:
         moments, stage = propagate_formulas(design, posterior, formulas)
         mean = posterior.moments.mean
         errors.append(prediction_error(real, formulas, stage.of_model, mean, moments))
         return moments, stage
 
+    def with_budget(formulas: list[Formula]) -> tuple[dict[str, Array], Estimates | None]:
+        moments, stage = propagated(formulas)
+        dependences.append(_dependence(stage, posterior))
+        return moment_fields(moments) | {"quantiles": moments.quantiles}, estimates(moments)
+
     sections, replicates, covariance = {}, {}, None
     if energies is not None:
-        moments, _ = propagated(design.request._replace(groups=None))
+        moments, _ = propagated(_pointwise(request))
         covariance = moments.covariance if len(reactions) > 1 else None
         for name, rows in zip(reactions, blocks(len(moments.mean), len(energies)), strict=True):
             fields = moment_fields(moments, rows)
             sections[name] = CrossSection(energies, **fields, quantiles=moments.quantiles[rows])
             if found := estimates(moments, rows):
                 replicates[name] = found
-    multigroup = group_replicates = dependence = None
+    multigroup = group_replicates = integrals = integral_replicates = None
     if groups is not None:
-        moments, stage = propagated(design.request._replace(energies=None))
-        fields = moment_fields(moments) | {"quantiles": moments.quantiles}
+        fields, group_replicates = with_budget(_grouped(request))
         multigroup = Multigroup(groups.bounds, tuple(reactions), **fields)
-        group_replicates, dependence = estimates(moments), _dependence(stage, posterior)
-    kept = Replicates(None, replicates, group_replicates)
-    return Predictions(sections, covariance, multigroup, kept, dependence, float(np.max(errors)))
+    if formulas := _integral_quantities(request):
+        fields, integral_replicates = with_budget(formulas)
+        ends, energy = request.integral, THERMAL_ENERGY if request.thermal else None
+        bounds = np.column_stack(np.broadcast_arrays(*ends)) if ends else None
+        integrals = IntegralQuantities(tuple(reactions), energy, bounds, **fields)
+    kept = Replicates(None, replicates, group_replicates, integral_replicates)
+    dependence = (
+        Dependence(*map(np.vstack, zip(*dependences, strict=True))) if dependences else None
+    )
+    return Predictions(
+        sections, covariance, multigroup, integrals, kept, dependence, float(np.max(errors))
+    )
 
 
 def predict_at_fit(design: Design, fit: PosteriorEstimate) -> PredictedAtFit | None:
@@ -117,10 +138,36 @@ def predict_at_fit(design: Design, fit: PosteriorEstimate) -> PredictedAtFit | N
 
 
 def requested_formulas(request: Request) -> list[Formula]:
-    """Each reaction at the energies, and then each in the groups."""
-    reactions, energies, groups, kelvin = request.reactions.values(), *request[1:]
-    pointwise = [] if energies is None else [at_energies(r, energies, kelvin) for r in reactions]
-    return pointwise + ([in_groups(r, groups, kelvin) for r in reactions] if groups else [])
+    """In the order of `text.predicted`."""
+    return _pointwise(request) + _grouped(request) + _integral_quantities(request)
+
+
+def _pointwise(request: Request) -> list[Formula]:
+    if (energies := request.energies) is None:
+        return []
+    return [at_energies(each, energies, request.temperature) for each in request.reactions.values()]
+
+
+def _grouped(request: Request) -> list[Formula]:
+    if (groups := request.groups) is None:
+        return []
+    return [in_groups(each, groups, request.temperature) for each in request.reactions.values()]
+
+
+def _integral_quantities(request: Request) -> list[Formula]:
+    """Each reaction's thermal value, and then each one's resonance integral."""
+    thermal = np.array([THERMAL_ENERGY]) if request.thermal else None
+    formulas = _pointwise(request._replace(energies=thermal))
+    if integral := request.integral:
+        for mixture, high in zip(request.reactions.values(), integral.high.tolist(), strict=True):
+            formulas.append(_resonance_integral(mixture, integral.low, high, request.temperature))
+    return formulas
+
+
+def _resonance_integral(mixture: Mixture, low: float, high: float, temperature: float) -> Formula:
+    """∫ σ dE/E is ln(high/low) times the mean over one group with the weight 1/E."""
+    mean = in_groups(mixture, Groups(np.array([low, high]), Weight(np.reciprocal)), temperature)
+    return lambda scope: mean(scope) * math.log(high / low)
 
 
 def propagate_formulas(

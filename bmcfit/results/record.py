@@ -6,7 +6,7 @@ and fm. A unit of "" is a plain number.
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -201,7 +201,7 @@ class FittedDefect(NamedTuple):
 
 
 class PredictedAtFit(NamedTuple):
-    """The pointwise cross sections and then the groups, for GLS with θ fitted too."""
+    """The pointwise values, groups and integral quantities in turn, for GLS with θ fitted too."""
 
     mean: Array
     std: Array
@@ -232,6 +232,27 @@ class Multigroup(NamedTuple):
     """Of the true group averages about these, from the resonance scatter."""
 
 
+class IntegralQuantities(NamedTuple):
+    """Arrays run over the r reactions' thermal values, and then over their resonance integrals.
+
+    Either half may be lacking.
+    """
+
+    reactions: tuple[str, ...]
+    thermal_energy: float | None
+    integral_bounds: Array | None
+    """(r, 2) of ∫ σ dE/E, which has no part from beyond them."""
+    mean: Array
+    std: Array
+    covariance: Array
+    mean_error: Array
+    std_error: Array
+    quantiles: Array
+
+
+Predicted: TypeAlias = CrossSection | Multigroup | IntegralQuantities
+
+
 class Estimates(NamedTuple):
     """What each of R independent replicates gave for k quantities, along the first axis."""
 
@@ -249,13 +270,14 @@ class Replicates(NamedTuple):
     """Of the parameters, then the nuisance parameters. None if their moments were not sampled."""
     cross_sections: Mapping[str, Estimates]
     multigroup: Estimates | None
+    integral_quantities: Estimates | None = None
 
 
 class Budget(NamedTuple):
     """Fractions of the variance of q quantities. Each quantity's sum to 1, unless it is certain."""
 
     quantities: tuple[str, ...]
-    """The parameters, and then the group cross sections."""
+    """The parameters, and then the group cross sections and the integral quantities."""
     nuisance: Array
     """(q, m). One of two correlated nuisance parameters can have a negative share."""
     experiments: Array
@@ -315,6 +337,14 @@ class Result(NamedTuple):
     unrecognized: UnrecognizedErrors | None = None
     defect: FittedDefect | None = None
     gls_fit_predictions: PredictedAtFit | None = None
+    integral_quantities: IntegralQuantities | None = None
+    prediction_temperature: float | None = None
+    """In K, to which all predictions are broadened. Only a model that has levels has one."""
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether its model gives single resonances, and so no smooth cross sections."""
+        return self.prediction_temperature is not None
 
     @property
     def other_warnings(self) -> list[str]:

@@ -121,7 +121,9 @@ def _units(result: Result) -> dict[str, Any]:
     """The `units` attributes, in a tree like the file's. A tuple has a unit for each variable."""
     parameters = dict.fromkeys(_IN_OWN_UNITS + _COVARIANCES, result.parameters.units)
     nuisance = (*_IN_OWN_UNITS, "prior_mean", "prior_std", "covariance")
-    energies = dict.fromkeys(("energy", "energy_low", "energy_high", "bounds"), "eV")
+    energies = dict.fromkeys(
+        ("energy", "energy_low", "energy_high", "bounds", "integral_bounds"), "eV"
+    )
     predictions = (
         energies
         | dict.fromkeys(_IN_OWN_UNITS, "b")
@@ -142,12 +144,14 @@ def _units(result: Result) -> dict[str, Any]:
         "cross_sections": dict.fromkeys(result.cross_sections, predictions),
         "cross_sections_covariance": "b^2",
         "multigroup": predictions,
+        "integral_quantities": predictions,
         "gls_fit_predictions": predictions,
         "defect": energies | {"reference": variables},
         "replicates": {
             "posterior": dict.fromkeys((*_IN_OWN_UNITS, "covariance"), variables),
             "cross_sections": dict.fromkeys(result.cross_sections, predictions),
             "multigroup": predictions,
+            "integral_quantities": predictions,
         },
     }
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bmcfit.arrays import relative, standard_deviations
+from bmcfit.arrays import largest, relative, standard_deviations
 from bmcfit.results import text
+from bmcfit.results.levels import LEVEL_TABLE_NOTE, level_table, levels_of, other_rows
 from bmcfit.results.record import Result
 
 METHODS = {
@@ -66,15 +67,18 @@ def _parameters(result: Result) -> list[str]:
     prior, posterior = result.prior, result.posterior
     split = {name: standard_deviations(part) for name, part in posterior.parts.items()}
     sampled = posterior.mean_error.any() or posterior.std_error.any()
-    rows = []
-    for i, label in enumerate(text.with_units(result.parameters.names, result.parameters.units)):
+    labels, rows = text.with_units(result.parameters.names, result.parameters.units), []
+    for i in other_rows(result):
         mean, std = posterior.mean[i], posterior.std[i]
         show = text.formatter(mean, std)
-        row = [label, show(prior.mean[i]), show(prior.std[i]), show(mean), show(std)]
+        row = [labels[i], show(prior.mean[i]), show(prior.std[i]), show(mean), show(std)]
         row.append(text.percent(std, mean))
         row += [show(part[i]) for part in split.values()]
         rows.append(row)
     lines = text.table(["parameter", "prior", "std", "posterior", "std", "", *split], rows)
+    if levels_of(result):
+        by_level = text.table(*level_table(result)) + text.paragraphs([LEVEL_TABLE_NOTE])
+        lines = [*by_level, "", *lines] if rows else by_level
     if sampled:
         on_mean = relative(posterior.mean_error, posterior.std).max()
         on_std = relative(posterior.std_error, posterior.std).max()
@@ -106,12 +110,14 @@ def _beside_fit(result: Result) -> list[str]:
     if not result.marginalised:
         return []
     own, fit = result.posterior, result.gls_fit
-    rows = []
-    for i, label in enumerate(text.with_units(result.parameters.names, result.parameters.units)):
+    labels, rows = text.with_units(result.parameters.names, result.parameters.units), []
+    most = MAX_ROWS if result.has_levels else len(labels)
+    for i in largest(abs(relative(own.mean - fit.mean, own.std)), most):
         show = text.formatter(own.mean[i], own.std[i])
-        rows.append([label, *map(show, (own.mean[i], own.std[i], fit.mean[i], fit.std[i]))])
+        rows.append([labels[i], *map(show, (own.mean[i], own.std[i], fit.mean[i], fit.std[i]))])
     heading = "Beside GLS with the nuisance parameters fitted too (nuisance: fit):"
-    return [heading, *text.table(["parameter", "marginalize", "std", "fit", "std"], rows)]
+    table = text.table(["parameter", "marginalize", "std", "fit", "std"], rows)
+    return [heading, *table, *text.more(len(labels), most, ", whose means differ less.")]
 
 
 def _nuisance(result: Result) -> list[str]:
@@ -209,14 +215,18 @@ def _predictions(result: Result) -> list[str]:
     labels, records = text.predicted(result)
     if not labels:
         return []
-    moments = (pair for each in records for pair in zip(each.mean, each.std, strict=True))
+    means, stds = np.hstack([(each.mean, each.std) for each in records])
+    # The integral quantities come last, and are never cut.
+    count = len(labels) - (len(found.mean) if (found := result.integral_quantities) else 0)
     header, fit, rows = ["cross section (b)", "mean", "std", ""], result.gls_fit_predictions, []
-    for index, (label, (mean, std)) in enumerate(zip(labels[:MAX_ROWS], moments, strict=False)):
+    for index in (*range(min(count, MAX_ROWS)), *range(count, len(labels))):
+        mean, std = means[index], stds[index]
         show = text.formatter(mean, std)
-        rows.append([label, show(mean), show(std), text.percent(std, mean)])
+        rows.append([labels[index], show(mean), show(std), text.percent(std, mean)])
         rows[-1] += [show(fit.mean[index]), show(fit.std[index])] if fit else []
     header += ["fit", "std"] if fit else []
-    return text.table(header, rows) + text.more(len(labels), MAX_ROWS, " in the file.")
+    lines = text.table(header, rows) + text.more(count, MAX_ROWS, " in the file.")
+    return lines + text.paragraphs([" ".join(text.prediction_notes(result))])
 
 
 def _notes(result: Result) -> list[str]:

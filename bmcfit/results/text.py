@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from bmcfit.results.record import CrossSection, Multigroup, Result
+from bmcfit.results.record import CrossSection, IntegralQuantities, Multigroup, Predicted, Result
 
 WIDTH = 100
 
@@ -26,6 +26,11 @@ def with_units(names: Sequence[str], units: Sequence[str]) -> list[str]:
 def more(count: int, shown: int, where: str = "") -> list[str]:
     """The last line of a list that was cut short, if it was."""
     return [f"... and {count - shown:,} more{where}"] if count > shown else []
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    further = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + further
 
 
 def paragraphs(texts: Iterable[str]) -> list[str]:
@@ -93,9 +98,33 @@ def group_labels(groups: Multigroup) -> list[str]:
     return [f"{reaction} from {span}" for reaction in groups.reactions for span in spans]
 
 
-def predicted(result: Result) -> tuple[list[str], list[CrossSection | Multigroup]]:
+def integral_labels(found: IntegralQuantities) -> list[str]:
+    """A name for each thermal value and resonance integral, in their order."""
+    labels = [] if found.thermal_energy is None else [f"thermal {r}" for r in found.reactions]
+    if found.integral_bounds is not None:
+        for reaction, (low, high) in zip(found.reactions, found.integral_bounds, strict=True):
+            labels.append(f"{reaction} integral from {energy(low)} to {energy(high)}")
+    return labels
+
+
+def predicted(result: Result) -> tuple[list[str], list[Predicted]]:
     """A name for each predicted value, and the records that hold those values in turn."""
-    labels, sections = point_labels(result.cross_sections), result.cross_sections.values()
+    labels = point_labels(result.cross_sections)
+    records: list[Predicted] = [*result.cross_sections.values()]
     if groups := result.multigroup:
-        return labels + group_labels(groups), [*sections, groups]
-    return labels, [*sections]
+        labels, records = labels + group_labels(groups), [*records, groups]
+    if found := result.integral_quantities:
+        labels, records = labels + integral_labels(found), [*records, found]
+    return labels, records
+
+
+def prediction_notes(result: Result) -> list[str]:
+    """What a reader must know of the predictions of a model that has levels."""
+    if result.prediction_temperature is None or not predicted(result)[0]:
+        return []
+    notes = [f"The predictions are for {result.prediction_temperature:g} K."]
+    if (found := result.integral_quantities) and found.thermal_energy is not None:
+        notes.append(f"Thermal values are at {energy(found.thermal_energy)}.")
+    if found and found.integral_bounds is not None:
+        notes.append("An integral is that of sigma dE/E, and includes nothing above its top.")
+    return [*notes, "Levels that the deck does not vary add nothing to the uncertainties."]

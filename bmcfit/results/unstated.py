@@ -29,7 +29,7 @@ def with_unstated(
         pairs = zip(result.experiments.items(), unstated.scatter.variances, strict=True)
         experiments = {name: each._replace(scatter=np.sqrt(own)) for (name, each), own in pairs}
         result = result._replace(experiments=experiments)
-    reactions, _, groups, _ = design.request
+    reactions, groups = design.request.reactions, design.request.groups
     if design.model.model.has_scatter and result.multigroup and groups:
         from bmcfit.experiments.discrepancy.scatter import scatter_of_groups
 

@@ -16,7 +16,7 @@ class WithoutOne(NamedTuple):
     """The answer without one experiment. If there is none, the arrays are None."""
 
     mean: Array | None
-    """Of the parameters, the pointwise cross sections and then the groups."""
+    """Of the parameters, and then of the predictions."""
     std: Array | None
     faults: tuple[str, ...]
 

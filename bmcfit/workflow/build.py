@@ -34,6 +34,7 @@ from bmcfit.workflow.study import Study
 
 STORED_SAMPLES = 16_384
 STORED_SAMPLE_VALUES = 2_000_000
+_MOST_NAMED = 12
 
 
 def build_result(study: Study, assembly: Assembly, solution: Solution) -> record.Result:
@@ -107,6 +108,8 @@ def build_result(study: Study, assembly: Assembly, solution: Solution) -> record
         replicates=replicates if any(replicates) else None,
         diagnostics={**chosen, **posterior.diagnostics, **errors, **evidence(solution, analysis)},
         validation=analysis and validation_record(analysis.agreement),
+        integral_quantities=predictions.integral_quantities,
+        prediction_temperature=design.request.temperature if real.model.has_levels else None,
     )
     if assembly.reference.unstated is not None:
         from bmcfit.results.unstated import with_unstated
@@ -170,7 +173,7 @@ def _fit_warnings(result: record.Result) -> tuple[str, ...]:
     if not (far := result.far_from_fit):
         return ()
     return (
-        f"marginalize and GLS's fit differ much for {', '.join(far)}: marginalising weighs the "
+        f"marginalize and GLS's fit differ much for {text.listed(far, _MOST_NAMED)}: marginalising weighs the "
         "experiments by their statistical uncertainties alone, while fitting lets the data narrow "
         "the nuisance parameters (and GLS takes the posterior to be normal)",
     )

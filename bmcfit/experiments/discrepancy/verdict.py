@@ -29,6 +29,17 @@ def judge(
     """A fault if the data refute the deck, and a warning if they are merely improbable."""
     if analysis is None:
         return Findings()
+    faults, warnings = _of_misfit(design, misfit, analysis, accept_misfit)
+    if design.model.model.has_levels:
+        from bmcfit.experiments.discrepancy.runs import run_warnings
+
+        warnings += run_warnings(design.experiments, analysis.fit)
+    return Findings(faults, warnings)
+
+
+def _of_misfit(
+    design: Design, misfit: GoodnessOfFit, analysis: Analysis, accept_misfit: bool
+) -> Findings:
     findings = [*_named(_disagreeing(design, analysis)), *_of_trends(analysis)]
     is_refuted = bool(findings) or _is_too_large(
         misfit.chi2, misfit.points, misfit.p_value, REFUTED
@@ -41,7 +52,7 @@ def judge(
     if accept_misfit or not (is_refuted or blunders):
         return Findings(warnings=(*blunders, finding) if findings else blunders)
     if blunders:
-        advice = "Look for a blunder, such as a wrong unit, a missing level or a thick sample"
+        advice = f"Look for a blunder, such as {_usual_blunders(design)}"
         return Findings((f"{'; '.join(blunders)}. {advice}",), (finding,) if findings else ())
     return Findings((f"{finding}. {_advice(design)}",))
 
@@ -147,6 +158,12 @@ def _percent(part: float, whole: float) -> str:
     return f"{100 * part / whole:.3g}%" if part < 9.9 * whole else "over ten times the size"
 
 
+def _usual_blunders(design: Design) -> str:
+    if design.model.model.has_levels:
+        return "a missing level or isotope, or a wrong spin, thickness, temperature or resolution"
+    return "a wrong unit, a missing level or a thick sample"
+
+
 def _advice(design: Design) -> str:
     """The lines that this deck could add."""
     others = [each.name for each in design.experiments if not each.has_fixed_covariance]
@@ -157,11 +174,17 @@ def _advice(design: Design) -> str:
         remedies.append(f"add `unrecognized: auto` at the top of the deck{exempt}")
     if model.has_resonances and not (model.has_scatter or others):
         remedies.append("for narrow bins, add `resonance_scatter: true` under model")
-    if not (others or (design.defect and design.defect.size is None)):
+    if model.has_levels:
+        remedies.insert(
+            0,
+            "give priors to the resolution, the temperature, a `background` and the levels next to "
+            "the data's range",
+        )
+    elif not (others or (design.defect and design.defect.size is None)):
         remedies.append("if all the sets miss the model alike, add `defect: auto` under model")
     return (
-        "The covariance means nothing then. Look first for a blunder, such as a wrong unit, a "
-        f"missing level or a thick sample. If there is none, "
+        "The covariance means nothing then. Look first for a blunder, such as "
+        f"{_usual_blunders(design)}. If there is none, "
         f"{'; '.join(remedies) or 'give the experiments an extra_uncertainty'}. "
         "`bmcfit validate` shows who disagrees, and `solver.accept_misfit: true` waives this"
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.inference.posterior import REPLICATES
+from bmcfit.results import text
 from bmcfit.results.comparison.changes import changes
 from bmcfit.results.comparison.quantities import QuantityTable, tables
 from bmcfit.results.record import Result
@@ -104,6 +105,7 @@ def compare(a: Result, b: Result, tolerances: Tolerances, pairs: int = 1) -> Com
         return Comparison(tuple(problems), changes=changed)
     first, second = tables(a), tables(b)
     problems += [*_unmatched(first, second, "A"), *_unmatched(second, first, "B")]
+    problems += _at_other_temperatures(a, b)
     matched = [_match(key[0], first[key], second[key]) for key in first if key in second]
     allowances = list(_allowances(matched, tolerances, FALSE_ALARMS / pairs))
     differences, differing = _differences(matched, allowances)
@@ -116,6 +118,13 @@ def compare(a: Result, b: Result, tolerances: Tolerances, pairs: int = 1) -> Com
 
 def _unconverged(result: Result, side: str) -> list[str]:
     return [] if result.converged else [": ".join((f"{side} did not converge", *result.faults[:1]))]
+
+
+def _at_other_temperatures(a: Result, b: Result) -> list[str]:
+    first, second = (r.prediction_temperature if text.predicted(r)[0] else None for r in (a, b))
+    if first is None or second is None or first == second:
+        return []
+    return [f"A's predictions are for {first:g} K, and B's for {second:g} K"]
 
 
 def _numbers(record: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -131,7 +140,7 @@ def _numbers(record: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 def _not_finite(result: Result, side: str) -> list[str]:
     answer = ((path, values) for path, values in _numbers(result) if not path.startswith(_REMARKS))
     paths = [path for path, values in answer if not np.isfinite(values).all()]
-    return [f"{side} holds NaN or infinity in {_listed(paths)}"] if paths else []
+    return [f"{side} holds NaN or infinity in {text.listed(paths)}"] if paths else []
 
 
 def _inexact(a: Result, b: Result) -> list[str]:
@@ -143,12 +152,7 @@ def _inexact(a: Result, b: Result) -> list[str]:
         if (path in first and path in second) or not path.startswith(_REMARKS)
         if not np.array_equal(first.get(path, ()), second.get(path, ()), equal_nan=True)
     ]
-    return [f"not exactly equal in {_listed(paths)}"] if paths else []
-
-
-def _listed(names: Sequence[str], most: int = 6) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return [f"not exactly equal in {text.listed(paths)}"] if paths else []
 
 
 def _unmatched(
@@ -164,7 +168,7 @@ def _unmatched(
             theirs = set(other[part, kind].rows) if (part, kind) in other else set()
             if missing := [label for label in table.rows if label not in theirs]:
                 noun = {"posterior": "parameter", "nuisance": "nuisance parameter"}
-                yield f"only {side} has the {noun.get(part, 'prediction')} {_listed(missing)}"
+                yield f"only {side} has the {noun.get(part, 'prediction')} {text.listed(missing)}"
         elif (part, kind) not in other and (part, "mean") in other:
             yield f"only {side} has a {kind}"
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bmcfit.arrays import largest, relative
 from bmcfit.results import text
 from bmcfit.results.comparison.quantities import tables
 from bmcfit.results.digest import pick
@@ -15,6 +16,8 @@ LIMITS = {"mean": 0.1, "std": 0.05, "correlation": 0.1, "quantile": 0.25}
 standard deviations relatively, and correlations absolutely."""
 _NOISE = 2
 """Monte Carlo errors by which a difference must pass its limit to count."""
+_MOST_OF_LEVELS = 12
+"""Parameters that are listed for a model that has levels, of which there may be hundreds."""
 _EVIDENCE = ("log_evidence", "log_evidence_error")
 
 
@@ -135,16 +138,20 @@ class Crosscheck(NamedTuple):
         if not solved:
             return []
         last, rows = solved[-1][1], []
-        for i, name in enumerate(last.parameters.names):
+        names = last.parameters.names
+        most = _MOST_OF_LEVELS if last.has_levels else len(names)
+        moves = [np.subtract(each.posterior[:2], last.posterior[:2]) for _, each in solved]
+        for i in largest(relative(np.abs(moves).max(axis=(0, 1)), last.posterior.std), most):
             mean, std = last.posterior.mean[i], last.posterior.std[i]
             show = text.formatter(mean, std)
             for index, (solver, result) in enumerate(solved):
                 own_mean, own_std = result.posterior.mean[i], result.posterior.std[i]
-                row = ["" if index else name, solver, show(own_mean), show(own_std)]
+                row = ["" if index else names[i], solver, show(own_mean), show(own_std)]
                 against = [f"{(own_mean - mean) / std:+z.3f}", f"{own_std / std - 1:+z.1%}"]
                 rows.append(row + (against if self.reference and solver != BMC else ["", ""]))
         header = ["parameter", "solver", "mean", "std", "(mean - bmc)/std", "std/bmc - 1"]
-        return text.table(header, rows, left=2)
+        rest = text.more(len(names), most, ", on which the solvers differ less.")
+        return text.table(header, rows, left=2) + rest
 
     def _solver_table(self) -> list[str]:
         rows = []

@@ -10,12 +10,11 @@ from bmcfit.inference.moments import correlation
 from bmcfit.inference.posterior import QUANTILE_LEVELS
 from bmcfit.results import text
 from bmcfit.results.record import (
-    CrossSection,
     Estimates,
     FittedDefect,
-    Multigroup,
     Nuisance,
     Posterior,
+    Predicted,
     Result,
 )
 
@@ -68,6 +67,10 @@ def _parts(result: Result) -> Iterator[tuple[str, Iterator[QuantityTable]]]:
         labels = text.group_labels(groups)
         estimates = replicates.multigroup if replicates else None
         yield "multigroup", _Distribution(labels, groups, estimates).tables()
+    if found := result.integral_quantities:
+        labels = text.integral_labels(found)
+        estimates = replicates.integral_quantities if replicates else None
+        yield "integral_quantities", _Distribution(labels, found, estimates).tables()
     if result.defect:
         yield "defect", _defect(result.defect, _largest_error(result))
     if sizes := _sizes(result):
@@ -126,7 +129,7 @@ class _Distribution:
     def __init__(
         self,
         labels: Sequence[str],
-        record: Posterior | Nuisance | CrossSection | Multigroup,
+        record: Posterior | Nuisance | Predicted,
         estimates: Estimates | None,
         rows: slice = slice(None),
     ) -> None:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from bmcfit.arrays import Array, IntArray
+from bmcfit.arrays import IntArray, largest
 from bmcfit.inference.misfit import REFUTED
 from bmcfit.results.record import FittedDefect, Result
 from bmcfit.results.report import style
@@ -21,17 +21,12 @@ _MOST_COLUMNS = 36
 _DEFECTS_PER_FIGURE = 12
 
 
-def _largest(values: Array, count: int) -> IntArray:
-    """Where the `count` largest are, in their own order."""
-    return np.sort(np.argsort(-np.nan_to_num(values), kind="stable")[:count])
-
-
 def _shown(result: Result) -> IntArray:
     """Of many experiments: those that stand out, and then those that move the answer most."""
     assert result.budget is not None
     without = result.budget.without
     influence = result.budget.weight if without is None else np.abs(without).max(axis=0)
-    return _largest(np.where(stands_out(result), np.inf, influence), MOST_ROWS)
+    return largest(np.where(stands_out(result), np.inf, influence), MOST_ROWS)
 
 
 def experiment_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
@@ -115,7 +110,7 @@ def _shifts(result: Result, shown: IntArray, names: Sequence[str]) -> Iterator[P
     budget = result.budget
     if budget is None or budget.without is None:
         return
-    columns = _largest(np.abs(budget.without).max(axis=1), _MOST_COLUMNS)
+    columns = largest(np.abs(budget.without).max(axis=1), _MOST_COLUMNS)
     shifts = budget.without[np.ix_(columns, shown)].T
     labels = [style.short(budget.quantities[index], 32) for index in columns]
     width = min(style.WIDE, 2.6 + 0.3 * len(labels))  # inches, with the names and the colour bar

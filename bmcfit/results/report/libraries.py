@@ -150,7 +150,7 @@ def _span(design: Design, mixture: Mixture) -> Span | None:
         observable, points = experiment.observable, experiment.measurement
         if observable.axis == "Energy" and set(mixture) <= set(observable.reactions):
             ends += [points.energy_low.min(), points.energy_high.max()]
-    reactions, energies, groups, _ = design.request
+    reactions, energies, groups = design.request[:3]
     if any(set(mixture) <= set(each) for each in reactions.values()):
         ends += [*([] if energies is None else energies), *(groups.bounds if groups else [])]
     return Span(min(ends), max(ends)) if len(set(ends)) > 1 else None

@@ -17,7 +17,7 @@ model:
 nuisance:                     # all ours
   temperature: {value: 320 K, uncertainty: 10 K}      # effective, for a metal at 20 C
   elastic_background: {value: 0 b, uncertainty: 1 b}  # for the radius and the distant levels
-  Gn@-16.1: {distribution: lognormal, value: 1.8 meV, uncertainty: 100%}
+  Gn@-16.1: {value: 1.8 meV, uncertainty: 1.8 meV}    # the bound level, for the thermal values
 
 unrecognized: auto            # the stated uncertainties alone leave a chi-square of 1.3 a point
 experiments:

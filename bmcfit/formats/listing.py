@@ -82,8 +82,9 @@ def extent(data: Dataset) -> str:
     size = f"{count} {noun}s" if count > 1 else f"{count} {noun}"
     if np.isnan(data.energy_low).any():
         return f"{size}, not all with a laboratory energy"
-    ends = (f"{end / 1e3:g}" for end in (data.energy_low.min(), data.energy_high.max()))
-    return f"{size}, {' to '.join(dict.fromkeys(ends))} keV"
+    scale, unit = (1.0, "eV") if data.energy_high.max() < 1e3 else (1e3, "keV")
+    ends = (f"{end / scale:g}" for end in (data.energy_low.min(), data.energy_high.max()))
+    return f"{size}, {' to '.join(dict.fromkeys(ends))} {unit}"
 
 
 def uncertainty_lines(data: Dataset) -> Iterator[str]:

@@ -27,6 +27,7 @@ _VALUES = ("DATA", "DATA-APRX")
 _LIMITS = ("DATA-MIN", "DATA-MAX")
 _TEMPERATURES = ("KT", "KT-DUMMY")
 ENERGIES = ("EN", "EN-MEAN", "EN-APRX", "EN-DUMMY")
+_MICROSECONDS = {"NSEC": 1e-3, "MICROSEC": 1.0, "MSEC": 1e3, "SEC": 1e6}
 _UNCERTAINTY = re.compile(r"[-+]?(ERR-.+|DATA-ERR\d*|MONIT\d?-ERR)")
 _MISC = re.compile(r"MISC\d*(-ERR)?")
 _FLAGS = {"U": Role.STATISTICAL, "F": Role.CORRELATED, "P": Role.SYSTEMATIC, "C": Role.SYSTEMATIC}
@@ -140,7 +141,7 @@ class ExforSet:
         )
 
     def _sample(self) -> dict[str, Array]:
-        """Thicknesses in atoms/b and the temperature in K, where every point has one."""
+        """Thicknesses in atoms/b, temperature in K and channel width in µs, if every point has one."""
         thicknesses = [
             self.column(f) for f in self.fields("THICKNESS") if dimension(f.unit) == "atoms/b"
         ]
@@ -167,8 +168,14 @@ class ExforSet:
                 np.isfinite(thicknesses).sum(axis=0) == 2, last, np.nan
             ),
         }
+        sample["channel_width"] = np.abs(self._times("TOF-MAX") - self._times("TOF-MIN"))
         sample = {name: column for name, column in sample.items() if not np.isnan(column).any()}
         return sample | ({"temperature": temperature} if (temperature > 0).all() else {})
+
+    def _times(self, heading: str) -> Array:
+        """(points,) in µs, and NaN where there is none."""
+        fields = (field for field in self.fields(heading) if field.unit in _MICROSECONDS)
+        return self._first_of([self.column(field) * _MICROSECONDS[field.unit] for field in fields])
 
     @property
     def enrichment(self) -> float | None:

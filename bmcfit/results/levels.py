@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array, relative
+from bmcfit.arrays import Array, IntArray, largest, relative
 from bmcfit.results.record import Result
 
 MOST_SINGLY = 12
@@ -52,6 +52,12 @@ def other_rows(result: Result) -> list[int]:
 def pulls(result: Result) -> Array:
     """(n,) how far each mean has moved, in its prior's standard deviations."""
     return relative(result.posterior.mean - result.prior.mean, result.prior.std)
+
+
+def most_correlated(result: Result, count: int) -> IntArray:
+    """The parameters that have the strongest correlations with any other, in their own order."""
+    others = np.abs(result.posterior.correlation - np.eye(len(result.parameters.names)))
+    return largest(others.max(axis=1), count)
 
 
 def level_table(result: Result) -> tuple[list[str], list[list[str]]]:

@@ -1,4 +1,4 @@
-"""Cross sections from the posterior, at energies, in groups and as integrals, with their covariances."""
+"""Cross sections from the posterior, at energies, in groups and as integrals, with covariances."""
 
 import math
 from collections.abc import Mapping

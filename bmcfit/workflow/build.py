@@ -173,9 +173,10 @@ def _fit_warnings(result: record.Result) -> tuple[str, ...]:
     if not (far := result.far_from_fit):
         return ()
     return (
-        f"marginalize and GLS's fit differ much for {text.listed(far, _MOST_NAMED)}: marginalising weighs the "
-        "experiments by their statistical uncertainties alone, while fitting lets the data narrow "
-        "the nuisance parameters (and GLS takes the posterior to be normal)",
+        f"marginalize and GLS's fit differ much for {text.listed(far, _MOST_NAMED)}: "
+        "marginalising weighs the experiments by their statistical uncertainties alone, while "
+        "fitting lets the data narrow the nuisance parameters (and GLS takes the posterior to be "
+        "normal)",
     )
 
 

@@ -98,14 +98,18 @@ def make_entry(label: str, result: Result) -> ReportedResult:
     def only_stored(cause: str) -> ReportedResult:
         return stored._replace(remark=f"{cause}, so only stored values are drawn.")
 
+    needs_gls = result.samples is not None and stored.gls_treatment != result.treatment
+    if result.has_levels and not (needs_gls and len(result.parameters.names) <= MAX_CORNER):
+        return stored
     try:
         study = study_of(result, label)
         if study.design.model.model.runs_code:
             return only_stored("A report does not run the code that a deck names")
-        entry = stored._replace(panels=model_panels(result, study.design))
+        panels = stored.panels if result.has_levels else model_panels(result, study.design)
+        entry = stored._replace(panels=panels)
     except BmcfitError as error:
         return only_stored(f"The model could not be run again ({error})")
-    if result.samples and entry.gls_treatment != result.treatment and (gls := _gls(study)):
+    if needs_gls and (gls := _gls(study)):
         return entry._replace(gls=gls, gls_treatment=result.treatment)
     return entry
 

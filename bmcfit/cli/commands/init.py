@@ -47,6 +47,35 @@ from bmcfit.cli import options
     multiple=True,
     help="The uncertainty of a set's normalisation, such as 2%, or 0 for none.",
 )
+@click.option(
+    "--model",
+    type=click.Choice(["urr", "resolved"]),
+    help="By default, resolved if the energies lie within the tape's resolved range.",
+)
+@click.option(
+    "--table",
+    metavar="OBSERVABLE=FILE",
+    multiple=True,
+    help="Your own data on resolved resonances, as in transmission=foil.csv.",
+)
+@click.option(
+    "--temperature",
+    metavar="[SET=]VALUE",
+    multiple=True,
+    help="For resolved resonances: the sample's effective temperature, such as 300K.",
+)
+@click.option(
+    "--thickness",
+    metavar="[SET=]VALUE",
+    multiple=True,
+    help="For resolved resonances: the sample's thickness in atoms/b.",
+)
+@click.option(
+    "--resolution",
+    metavar="[SET=]VALUE",
+    multiple=True,
+    help="For resolved resonances: none, or as in '{flight_path: 50 m, time_fwhm: 2 ns}'.",
+)
 @click.option("-o", "--output", type=options.FILE, help="The deck (*.yaml), or a folder for it.")
 def command(
     example: str | None,
@@ -56,22 +85,24 @@ def command(
     ripl: Path | None,
     exfor: tuple[Path, ...],
     subentry: tuple[str, ...],
+    table: tuple[str, ...],
+    model: str | None,
     output: Path | None,
-    **uncertainties: tuple[str, ...],
+    **keys: tuple[str, ...],
 ) -> None:
     """Write a starting deck for a nuclide, or copy a shipped example.
 
-    --endf and the options for EXFOR data can be given many times. No existing file is replaced.
+    --endf and the options for data can be given many times. No existing file is replaced.
     """
     from bmcfit.workflow import init
 
-    given = nuclide, energy_range or (), endf, ripl, exfor, subentry
-    if example and not any((*given, *uncertainties.values())):
+    given = nuclide, energy_range or (), endf, ripl, exfor, subentry, table, model
+    if example and not any((*given, *keys.values())):
         report = init.write_example(example, output)
     elif (nuclide or endf) and not example:
         from bmcfit.workflow.starter.deck import StarterOptions
 
-        report = init.write_starter(StarterOptions(*given, uncertainties), output)
+        report = init.write_starter(StarterOptions(*given, keys), output)
     else:
         names = ", ".join(init.examples())
         raise click.UsageError(

@@ -1,8 +1,8 @@
 """Runs of neighbouring residuals to one side, which a missing level or a wrong line shape leaves.
 
 Among many points such a run hardly changes χ², and a learned scatter takes it for noise. The scan
-statistic z = Σ r / √k is taken over every k neighbours, for the residuals r of the best fit in their
-standard deviations. Bonferroni's bound allows for the number of those sums.
+statistic z = Σ r / √k is taken over every k neighbours, for the residuals r of the best fit in
+their standard deviations. Bonferroni's bound allows for the number of those sums.
 """
 
 from collections.abc import Sequence

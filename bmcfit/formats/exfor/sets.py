@@ -141,7 +141,7 @@ class ExforSet:
         )
 
     def _sample(self) -> dict[str, Array]:
-        """Thicknesses in atoms/b, temperature in K and channel width in µs, if every point has one."""
+        """Thicknesses (atoms/b), temperature (K) and channel width (µs), if every point has one."""
         thicknesses = [
             self.column(f) for f in self.fields("THICKNESS") if dimension(f.unit) == "atoms/b"
         ]

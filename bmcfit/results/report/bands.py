@@ -52,10 +52,15 @@ class Panel(NamedTuple):
 
 
 def stored_panels(result: Result) -> dict[str, Panel]:
-    """Panels by title, with the bands of the stored predictions, where there are any."""
+    """Panels by title, with the bands of the stored predictions, where there are any.
+
+    Resolved resonances have none, since each experiment sees them with its own broadening.
+    """
     panels: dict[str, Panel] = {}
     for name, experiment in result.experiments.items():
-        section = result.cross_sections.get(experiment.observable)
+        if result.has_levels and experiment.axis == "Energy":
+            continue
+        section = None if result.has_levels else result.cross_sections.get(experiment.observable)
         band = None
         if section is not None:
             levels = section.quantiles.T[_LEVELS]

@@ -51,6 +51,8 @@ class LibraryComparison(NamedTuple):
     """In groups that are narrow enough to draw, if the model could be run."""
     tapes: Mapping[str, str]
     """The file of each library."""
+    temperature: float | None = None
+    """In K, to which all are broadened if the fit has resolved resonances."""
 
     @property
     def title(self) -> str:
@@ -106,7 +108,7 @@ def csv_rows(
     label: str, converged: bool, comparisons: Sequence[LibraryComparison]
 ) -> Iterator[list[str | float]]:
     """A row for each reaction, library and group, under HEADER. What is unknown is empty."""
-    for nuclide, reaction, _, (bounds, fit, libraries), _, tapes in comparisons:
+    for nuclide, reaction, _, (bounds, fit, libraries), _, tapes, _ in comparisons:
         for name, values in libraries.items():
             names = label, "yes" if converged else "NO", nuclide, reaction, name, tapes[name]
             columns = [bounds[:-1], bounds[1:], *fit[:2], *values[:2], *values.over(fit.mean)[:2]]

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter
 
 from bmcfit.arrays import Array
 from bmcfit.inference.moments import effective_size, resample
 from bmcfit.inference.posterior import WeightedSamples
+from bmcfit.results.levels import levels_of, most_correlated
 from bmcfit.results.report import style
 from bmcfit.results.report.entry import ReportedResult, naming, parameter_labels
 from bmcfit.results.report.style import Plot
@@ -21,6 +21,7 @@ SHOWN = 6
 MASSES = np.array([0.68, 0.95])
 _DOTS = 2000
 _NODES = 120
+_NARROW = 1e-3
 _NORMAL_QUARTER = 0.637
 """The shortest interval that holds a quarter of a unit normal distribution."""
 
@@ -43,8 +44,13 @@ class Layer(NamedTuple):
 
 
 def most_informed(entries: Sequence[ReportedResult]) -> list[str]:
-    """The parameters whose priors the data narrow most, in the deck's order."""
+    """The parameters whose priors the data narrow most, in the deck's order.
+
+    Of many levels those would be unrelated energies, so there it is the most strongly correlated.
+    """
     result = entries[0].result
+    if levels_of(result):
+        return [result.parameters.names[index] for index in most_correlated(result, SHOWN)]
     chosen = np.argsort(result.posterior.std / result.prior.std, kind="stable")[:SHOWN]
     return [result.parameters.names[index] for index in sorted(chosen)]
 
@@ -53,7 +59,7 @@ def corner_plot(entries: Sequence[ReportedResult], names: Sequence[str]) -> Plot
     layers, labels, count = _layers(entries), parameter_labels(entries), len(names)
     size = style.NARROW if count <= 2 else min(1.6 * count + 0.4, max(style.WIDE, 0.9 * count))
     figure = style.fixed_figure(size, size)
-    edge, top = 0.58 / size, 1 - 0.08 / size
+    edge, top = (0.68 if entries[0].result.has_levels else 0.58) / size, 1 - 0.08 / size
     grid = figure.add_gridspec(
         count, count, left=edge, bottom=edge, right=top, top=top, wspace=0.06, hspace=0.06
     )
@@ -121,19 +127,24 @@ def _scale(axes: Axes, which: str, limits: tuple[float, float], label: str | Non
     axis = axes.xaxis if which == "x" else axes.yaxis
     axes.set(**{f"{which}lim": limits})
     low, high = limits
-    axis.set_ticks(_ticks(low, high))
+    # A level's energy is known to so many digits that only its offset from a round one fits.
+    origin = 0.0
+    if high - low < _NARROW * abs(low):
+        origin = round(low / 2 + high / 2, -math.ceil(math.log10(high - low)))
+    low, high = low - origin, high - origin
+    ticks = np.array(_ticks(low, high))
+    axis.set_ticks(origin + ticks)
     if label is None:
         axes.tick_params(axis="x" if which == "x" else "y", labelleft=False, labelbottom=False)
         return
     power = math.floor(math.log10(max(abs(low), abs(high))))
     power = 0 if -2 < power < 4 else power
-    axis.set_major_formatter(
-        FuncFormatter(lambda x, _: f"{x / 10.0**power:z.6g}".replace("-", "−"))
-    )
+    axis.set_ticklabels([f"{tick / 10.0**power:z.6g}".replace("-", "−") for tick in ticks])
     exponent = str(-power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
     label = style.short(label, 20) + (f" × 10{exponent}" if power else "")
+    label += f"\nfrom {origin:.12g}" if origin else ""
     # A panel has room for 17 letters of 8 points, and a name that starts with a nuclide has more.
-    axis.set_label_text(label, size=8 * min(1, 17 / len(label)))
+    axis.set_label_text(label, size=8 * min(1, 17 / max(map(len, label.splitlines()))))
     if which == "y":
         axes.tick_params(axis="y", pad=1.5)
 

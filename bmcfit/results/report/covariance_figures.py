@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from bmcfit.arrays import Array
 from bmcfit.inference.moments import correlation
 from bmcfit.results import text
+from bmcfit.results.levels import most_correlated
 from bmcfit.results.record import Result
 from bmcfit.results.report import style
 from bmcfit.results.report.entry import ReportedResult, naming
@@ -49,6 +50,11 @@ def _maps(result: Result) -> Iterator[Map]:
     else:
         caption = "Correlations of the parameters"
         yield Map("correlation", caption, result.posterior.covariance, names[:n], [])
+    if result.has_levels and n > _MOST_LABELS:
+        rows = most_correlated(result, _MOST_JOINT)
+        caption = f"The {len(rows)} parameters that are most strongly correlated with another"
+        matrix = result.posterior.covariance[np.ix_(rows, rows)]
+        yield Map("correlation-strongest", caption, matrix, [names[row] for row in rows], [])
     if sections := result.cross_sections:
         labels = [f"{name}, {_energy(e)}" for name, each in sections.items() for e in each.energy]
         ends = np.cumsum([len(each.energy) for each in sections.values()])[:-1].tolist()
@@ -60,6 +66,10 @@ def _maps(result: Result) -> Iterator[Map]:
         ends = list(range(len(spans), len(labels), len(spans)))
         caption = "Correlations of the group cross sections"
         yield Map("correlation-multigroup", caption, groups.covariance, labels, ends)
+    if found := result.integral_quantities:
+        labels = [label.partition(" from ")[0] for label in text.integral_labels(found)]
+        caption = "Correlations of the thermal values and resonance integrals"
+        yield Map("correlation-integrals", caption, found.covariance, labels, [])
 
 
 def _energy(energy: float) -> str:
@@ -102,7 +112,7 @@ def _write_numbers(axes: Axes, matrix: Array) -> None:
 
 
 class PredictedCurve(NamedTuple):
-    """A predicted cross section. A few points are not joined, since it is not straight."""
+    """A predicted cross section. Its points are not joined if they are few, or among resonances."""
 
     reaction: str
     energy: Array
@@ -126,11 +136,14 @@ def _curves(result: Result, moments: Array) -> Iterator[PredictedCurve]:
     for reaction, each in result.cross_sections.items():
         order = np.argsort(each.energy)
         mean, std = moments[:, order]
-        yield PredictedCurve(reaction, each.energy[order], mean, std, len(order) > 12)
+        joined = len(order) > 12 and not result.has_levels
+        yield PredictedCurve(reaction, each.energy[order], mean, std, joined)
         moments = moments[:, len(order) :]
     if groups := result.multigroup:
         steps = groups.bounds.repeat(2)[1:-1]
-        parts = np.split(moments.repeat(2, axis=1), len(groups.reactions), axis=1)
+        parts = np.split(
+            moments[:, : len(groups.mean)].repeat(2, axis=1), len(groups.reactions), axis=1
+        )
         for reaction, (mean, std) in zip(groups.reactions, parts, strict=True):
             yield PredictedCurve(reaction, steps, mean, std, joined=True)
 
@@ -148,6 +161,7 @@ def prediction_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
     labels, answers = zip(*_answers(entries), strict=True)
     curves = [(index, curve) for index, answer in enumerate(answers) for curve in answer]
     reactions = list(dict.fromkeys(curve.reaction for _, curve in curves))
+    has_levels = any(entry.result.has_levels for entry in entries)
     for start in range(0, len(reactions), 3):
         shown = reactions[start : start + 3]
         figure = Figure((style.NARROW if len(shown) == 1 else style.WIDE, 3.2))
@@ -157,7 +171,8 @@ def prediction_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
             own = [(index, curve) for index, curve in curves if curve.reaction == reaction]
             for index, curve in own:
                 handles[labels[index]] = curve.draw(above, below, index, 0.3 / len(labels))
-            if reaction.rpartition(".")[2] == "capture" and above.dataLim.y0 > 0:
+            is_steep = reaction.rpartition(".")[2] == "capture" or has_levels
+            if is_steep and above.dataLim.y0 > 0:
                 style.logarithmic_y(above)
             above.set_title(style.short(reaction), loc="left", y=1)
             below.set_ylim(0, 1.1 * below.get_ylim()[1])

@@ -31,6 +31,12 @@ class ReportedResult(NamedTuple):
     comparisons: Sequence[LibraryComparison] = ()
     """With other evaluations."""
 
+    @property
+    def resonance_experiments(self) -> list[str]:
+        """Those that show single resonances, and are in none of the `panels`."""
+        shared = {name for panel in self.panels.values() for name in panel.experiments}
+        return [name for name in self.result.experiments if name not in shared]
+
     def experiment(self, name: str) -> FittedExperiment:
         """With a `scatter` that holds the unrecognized scatter as well as the resonances'."""
         data, errors = self.result.experiments[name], self.result.unrecognized

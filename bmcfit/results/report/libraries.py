@@ -115,6 +115,8 @@ def compare(
     for reaction in design.reactions:
         mixtures.setdefault(model.label(reaction), {reaction: 1.0})
     exact, rough = posterior_of(result, rough=False), posterior_of(result)
+    if model.has_levels:
+        rough = rough._replace(samples=None)  # A figure is not worth thousands of runs of it.
     found = []
     for label, mixture in mixtures.items():
         nuclide = names.get(next(iter(mixture)).nuclide)
@@ -124,14 +126,22 @@ def compare(
             continue
         groups = _groups(design.request.groups, span)
         fit = stored.get(label) or _fitted(design, exact, mixture, groups)
-        table = curves = _beside(fit, own, model, mixture, groups)
+        table = curves = _beside(fit, own, design, mixture, groups)
         if not model.runs_code:
             fine = Groups(np.geomspace(*span, _FINE_GROUPS + 1), WEIGHTS["1/E"])
-            curves = _beside(_fitted(design, rough, mixture, fine), own, model, mixture, fine)
+            curves = _beside(_fitted(design, rough, mixture, fine), own, design, mixture, fine)
         weight = next((k for k, w in WEIGHTS.items() if w is groups.weight), "the deck's")
         tapes = {each.name: each.material.source for each in own}
         found.append(
-            LibraryComparison(nuclide, label.rpartition(".")[2], weight, table, curves, tapes)
+            LibraryComparison(
+                nuclide,
+                label.rpartition(".")[2],
+                weight,
+                table,
+                curves,
+                tapes,
+                result.prediction_temperature,
+            )
         )
     return sorted(found, key=lambda each: [*names.values()].index(each.nuclide))
 
@@ -169,14 +179,22 @@ def _groups(asked: Groups | None, span: Span) -> Groups:
 def _fitted(
     design: Design, posterior: PosteriorEstimate, mixture: Mixture, groups: Groups
 ) -> GroupValues:
-    moments, _ = propagate_formulas(design, posterior, [in_groups(mixture, groups)])
+    formula = in_groups(mixture, groups, design.request.temperature)
+    moments, _ = propagate_formulas(design, posterior, [formula])
     return GroupValues(moments.mean, standard_deviations(moments.covariance))
 
 
 def _beside(
-    fit: GroupValues, libraries: Sequence[Library], model: Model, mixture: Mixture, groups: Groups
+    fit: GroupValues, libraries: Sequence[Library], design: Design, mixture: Mixture, groups: Groups
 ) -> Grouped:
+    model, kelvin = design.model.model, design.request.temperature
     values = {each.name: _values(each.material, model, mixture, groups) for each in libraries}
+    for name, nuclide, material in libraries if model.has_levels else ():
+        from bmcfit.results.report.library_resonances import with_resonances
+
+        values[name] = with_resonances(
+            values[name], material.source, nuclide, mixture, groups, kelvin
+        )
     return Grouped(groups.bounds, fit, values)
 
 

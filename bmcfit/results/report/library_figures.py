@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, BoolArray
 from bmcfit.results.report import style
 from bmcfit.results.report.comparison import GroupValues, LibraryComparison
 from bmcfit.results.report.style import Handle, Plot
@@ -27,7 +27,8 @@ _SMALL = 0.02
 def library_plot(comparison: LibraryComparison, every_name: Sequence[str]) -> Plot:
     """A library has the same line in each figure, by its place in `every_name`."""
     bounds, fit, libraries = comparison.curves
-    is_steps = comparison.curves is comparison.table
+    has_levels = comparison.temperature is not None
+    is_steps = comparison.curves is comparison.table or has_levels
     energy = bounds.repeat(2)[1:-1] if is_steps else np.sqrt(bounds[:-1] * bounds[1:])
 
     def placed(values: Array) -> Array:
@@ -60,9 +61,11 @@ def library_plot(comparison: LibraryComparison, every_name: Sequence[str]) -> Pl
             key = Line2D([], [], **look)
             handles[name] = (Patch(linewidth=0, **band), key) if band else key
 
-    if above.dataLim.y0 > 0 and comparison.reaction in ("capture", "fission", "absorption"):
+    is_steep = has_levels or comparison.reaction in ("capture", "fission", "absorption")
+    if above.dataLim.y0 > 0 and is_steep:
         style.logarithmic_y(above)
-    _limit_scales(middle, below, fit, [values for _, values, _, _ in curves], has_bands)
+    counts = fit.mean > (0 if has_levels else _SMALL * fit.mean.max())
+    _limit_scales(middle, below, counts, [values for _, values, _, _ in curves], has_bands)
     above.set_ylabel("Cross section (b)")
     above.set_title(style.short(comparison.title, 60), loc="left", y=1)
     middle.set_ylabel("Ratio to the fit")
@@ -71,17 +74,19 @@ def library_plot(comparison: LibraryComparison, every_name: Sequence[str]) -> Pl
     figure.align_ylabels()
     style.legend(figure, handles)
     caption = f"{comparison.title} in the fit and in other evaluations, infinitely dilute and"
-    caption += f" averaged over {len(fit.mean)} groups. Bands hold one standard deviation"
+    caption += f" averaged over {len(fit.mean)} groups"
+    caption += f" at {comparison.temperature:g} K" if has_levels else ""
+    caption += ". Bands hold one standard deviation"
     caption += "." if has_bands else ", and the libraries' are too many to shade."
     caption += " The bottom panel gives each one's own, relative to its cross section."
     return Plot(f"libraries-{comparison.title}", figure, caption)
 
 
 def _limit_scales(
-    ratios: Axes, spreads: Axes, fit: GroupValues, every: Sequence[GroupValues], has_bands: bool
+    ratios: Axes, spreads: Axes, counts: BoolArray, every: Sequence[GroupValues], has_bands: bool
 ) -> None:
-    """To what the groups need in which the cross section is not small."""
-    counts = fit.mean > _SMALL * fit.mean.max()
+    """To what those groups need that `counts` marks. The first of `every` is the fit."""
+    fit = every[0]
     ends, largest = [np.ones(1)], [np.zeros(1)]
     for values in every:
         ratio, std = (each[counts] for each in values.over(fit.mean)[:2])

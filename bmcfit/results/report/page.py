@@ -8,6 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from bmcfit.results import text
+from bmcfit.results.levels import LEVEL_TABLE_NOTE, level_table, levels_of, other_rows
 from bmcfit.results.record import Nuisance, Result
 from bmcfit.results.report import (
     corner,
@@ -16,6 +17,7 @@ from bmcfit.results.report import (
     disagreement_figures,
     library_figures,
     parameter_figures,
+    resonance_figures,
     shielding_figure,
     style,
 )
@@ -55,6 +57,7 @@ pre {{ padding: 0.8rem; font-size: 0.8rem }}
 .warning {{ background: #fff6dd; border-color: #e69f00 }}
 </style>"""
 _PIXELS_PER_INCH = 132
+_MOST_OPEN_LEVELS = 40
 
 
 class Report(NamedTuple):
@@ -98,18 +101,25 @@ def _sections(
 ) -> Mapping[str, Iterable[Plot | str]]:
     return {
         "Parameters": [
+            *(_level_table(entry, len(entries)) for entry in entries if levels_of(entry.result)),
             *(_parameter_table(entry, len(entries)) for entry in entries),
-            parameter_figures.pull_plot(entries),
+            *parameter_figures.pull_plots(entries),
             corner.corner_plot(entries, names),
         ],
-        "Data": chain(data_figures.data_plots(entries), shielding_figure.shielding_plots(entries)),
+        "Data": chain(
+            resonance_figures.resonance_plots(entries),
+            data_figures.data_plots(entries),
+            shielding_figure.shielding_plots(entries),
+        ),
         "Who disagrees": chain(
             disagreement_figures.experiment_plots(entries),
             disagreement_figures.defect_plots(entries),
             _disagreement_tables(entries),
         ),
         "Residuals": chain([_misfit_table(entries)], data_figures.residual_plots(entries)),
-        "Predictions": covariance_figures.prediction_plots(entries),
+        "Predictions": chain(
+            covariance_figures.prediction_plots(entries), _integral_tables(entries)
+        ),
         "Other evaluations": _libraries(entries),
         "Correlations": covariance_figures.correlation_plots(entries),
         "Uncertainty budget": parameter_figures.budget_plots(entries),
@@ -179,19 +189,42 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f'<div class="table"><table>{"".join(lines)}</table></div>'
 
 
+def _level_table(entry: ReportedResult, count: int) -> str:
+    (first, *header), rows = level_table(entry.result)
+    table = _table([entry.label if count > 1 else first, *header], rows)
+    if len(rows) > _MOST_OPEN_LEVELS:
+        table = f"<details><summary>All {len(rows):,} levels</summary>{table}</details>"
+    return f"{table}<p>{escape(LEVEL_TABLE_NOTE)}</p>"
+
+
+def _integral_tables(entries: Sequence[ReportedResult]) -> Iterator[str]:
+    for entry in entries:
+        if found := entry.result.integral_quantities:
+            rows = []
+            for label, mean, std in zip(
+                text.integral_labels(found), found.mean, found.std, strict=True
+            ):
+                show = text.formatter(mean, std)
+                rows.append([label, f"{show(mean)} ± {show(std)}", text.percent(std, mean)])
+            yield _table([entry.label if len(entries) > 1 else "", "barn", "relative"], rows)
+        if notes := text.prediction_notes(entry.result):
+            label = f"{entry.label}: " if len(entries) > 1 else ""
+            yield f"<p>{escape(label + ' '.join(notes))}</p>"
+
+
 def _parameter_table(entry: ReportedResult, count: int) -> str:
     prior, posterior = entry.result.prior, entry.result.posterior
-    rows = []
-    for i, label in enumerate(parameter_labels([entry]).values()):
+    labels, rows = [*parameter_labels([entry]).values()], []
+    for i in other_rows(entry.result):
         mean, std = posterior.mean[i], posterior.std[i]
         show = text.formatter(mean, std)
         both = [f"{show(each.mean[i])} ± {show(each.std[i])}" for each in (prior, posterior)]
         interval = " to ".join(map(show, posterior.quantiles[i, ::4]))
-        rows.append([label, *both, text.percent(std, mean), interval])
+        rows.append([labels[i], *both, text.percent(std, mean), interval])
     if entry.result.treatment == "fit":
         rows += _fitted_nuisance(entry.result.nuisance)
     first = entry.label if count > 1 else "parameter"
-    return _table([first, "prior", "posterior", "relative", "95% interval"], rows)
+    return _table([first, "prior", "posterior", "relative", "95% interval"], rows) if rows else ""
 
 
 def _fitted_nuisance(nuisance: Nuisance) -> Iterator[list[str]]:
@@ -293,6 +326,7 @@ def _diagnostics(entries: Sequence[ReportedResult]) -> str:
 def _decks(entries: Sequence[ReportedResult]) -> Iterator[str]:
     for label, result, *_ in entries:
         for what, content in (("deck", result.deck), ("summary", summarise(result))):
-            opened = " open" if what == "deck" and len(entries) == 1 else ""
+            is_open = what == "deck" and len(entries) == 1 and not levels_of(result)
+            opened = " open" if is_open else ""
             summary = f"<summary>The {what} of {escape(label)}</summary>"
             yield f"<details{opened}>{summary}<pre>{escape(content)}</pre></details>"

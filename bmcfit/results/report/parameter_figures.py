@@ -1,6 +1,6 @@
 """Figures with a row for each parameter: its posterior, its budget and its convergence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, IntArray, largest, relative
+from bmcfit.results.levels import kinds_of, levels_of, other_rows, pulls
 from bmcfit.results.record import Result
 from bmcfit.results.report import style
 from bmcfit.results.report.entry import ReportedResult, naming, parameter_labels
@@ -36,11 +37,55 @@ def _rows(result: Result, names: Sequence[str]) -> tuple[Array, list[int]]:
     return np.array(rows, dtype=float), [own.index(names[row]) for row in rows]
 
 
-def pull_plot(entries: Sequence[ReportedResult]) -> Plot:
+def pull_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
+    """Too many parameters for a row each are drawn against their levels' energies."""
+    crowded = [e for e in entries if levels_of(e.result) and len(e.result.prior.mean) > MOST_ROWS]
+    for entry in crowded:
+        caption = naming("Each level's parameters against its energy", entry, entries, ", in ")
+        caption += ". On the left, the posterior means and standard deviations are measured from "
+        caption += "the prior (grey). On the right is how far the data narrow each prior."
+        yield Plot(naming("levels", entry, entries, "-"), _draw_levels(entry.result), caption)
+    if len(crowded) < len(entries) or any(other_rows(entry.result) for entry in crowded):
+        drawn = {e.label: other_rows(e.result) for e in crowded}
+        yield _pull_plot(entries, drawn)
+
+
+def _draw_levels(result: Result) -> Figure:
+    levels, moved = levels_of(result), pulls(result)
+    kinds, width = kinds_of(levels), relative(result.posterior.std, result.prior.std)
+    figure = Figure((style.WIDE, 0.5 + 1.25 * len(kinds)))
+    grid = figure.subplots(len(kinds), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
+    # Bound levels have no place on a logarithmic axis.
+    energies = np.abs([each.energy for each in levels])
+    handles: dict[str, Handle] = {}
+    for (left, right), kind in zip(grid, kinds, strict=True):
+        left.axhspan(-1, 1, color=style.GREY, linewidth=0)
+        for index, label in enumerate(("levels", "bound levels, at |E|")):
+            own = [each for each in levels if kind in each.rows and (each.energy < 0) == index]
+            if rows := [each.rows[kind] for each in own]:
+                x, look = np.abs([each.energy for each in own]), style.dot(index, 1.8)
+                ends = moved[rows] - width[rows], moved[rows] + width[rows]
+                left.vlines(x, *ends, color=look["color"], linewidth=0.5)
+                handles[label] = left.plot(x, moved[rows], **look)[0]
+                right.plot(x, width[rows], **look)
+        left.set_ylabel(f"{kind}: move (prior std)")
+        right.set_ylabel("Std / prior std")
+        style.logarithmic_y(right)
+    for axes in grid[-1]:
+        style.energy_axis(axes, energies.min(), energies.max())
+    if len(handles) > 1:
+        style.legend(figure, handles)
+    figure.align_ylabels()
+    return figure
+
+
+def _pull_plot(entries: Sequence[ReportedResult], only: Mapping[str, Sequence[int]]) -> Plot:
+    """`only` has the rows to draw of some results, by their labels."""
     priors: dict[str, tuple[float, float]] = {}
-    for result in (entry.result for entry in entries):
-        for name, *moments in zip(result.parameters.names, *result.prior[:2], strict=True):
-            priors.setdefault(name, tuple(moments))
+    for label, result, *_ in entries:
+        own_names, prior = result.parameters.names, result.prior
+        for row in only.get(label, range(len(own_names))):
+            priors.setdefault(own_names[row], (prior.mean[row], prior.std[row]))
     names = list(priors)[:MOST_ROWS]
     figure = figure_of_rows(len(names), len(entries))
     axes = figure.subplots()
@@ -51,8 +96,8 @@ def pull_plot(entries: Sequence[ReportedResult]) -> Plot:
         entry, colour = entries[index], style.colour(index)
         rows, own = _rows(entry.result, names)
         mean, std = np.reshape([priors[names[int(row)]] for row in rows], (-1, 2)).T
-        pulls = (entry.result.posterior.quantiles[own].T - mean) / std
-        low_95, low_68, median, high_68, high_95 = pulls
+        distances = (entry.result.posterior.quantiles[own].T - mean) / std
+        low_95, low_68, median, high_68, high_95 = distances
         axes.hlines(rows + offset, low_95, high_95, color=colour, linewidth=0.7)
         axes.hlines(rows + offset, low_68, high_68, color=colour, linewidth=2.2)
         dots = axes.plot(median, rows + offset, "o", color=colour, mfc="white", ms=3.5)
@@ -69,13 +114,14 @@ def budget_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
     for entry in entries:
         if (budget := entry.result.budget) is None:
             continue
-        quantities = budget.quantities[:MOST_ROWS]
+        shown, note = _budget_rows(entry.result, len(budget.quantities))
+        quantities = [budget.quantities[row] for row in shown]
         figure = figure_of_rows(len(quantities))
         axes = figure.subplots()
         right, left = np.zeros((2, len(quantities)))
         handles: dict[str, Handle] = {}
         for label, shares, colour in _sources(entry.result):
-            shares = shares[:MOST_ROWS]
+            shares = shares[shown]
             if np.abs(shares).max() > 0.002:
                 start = np.where(shares < 0, left, right)
                 _bars(axes, start, start + shares, colour)
@@ -94,7 +140,21 @@ def budget_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot]:
             caption += " scatter counts with its data."
         caption += " The remainder is what no linear effect explains, Monte Carlo noise included."
         name = naming("budget", entry, entries, "-")
-        yield Plot(name, figure, caption + _note_on_rows(len(budget.quantities)))
+        yield Plot(name, figure, caption + note)
+
+
+def _budget_rows(result: Result, count: int) -> tuple[IntArray, str]:
+    """Which of its `count` quantities to show, and what to say of that."""
+    if not result.has_levels or count <= MOST_ROWS:
+        return np.arange(min(count, MOST_ROWS)), _note_on_rows(count)
+    n, half = len(result.parameters.names), MOST_ROWS // 2
+    narrowed = largest(
+        -relative(result.posterior.std, result.prior.std), max(half, MOST_ROWS + n - count)
+    )
+    # The integral quantities come last.
+    predicted = np.arange(max(n, count - MOST_ROWS + len(narrowed)), count)
+    note = f" Of {count} quantities, these are the parameters that the data narrow most"
+    return np.append(narrowed, predicted), note + (", and predictions." if len(predicted) else ".")
 
 
 def _bars(axes: Axes, start: Array, end: Array, colour: str) -> None:

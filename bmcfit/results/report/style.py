@@ -148,7 +148,7 @@ def energy_axis(axes: Axes, low: float, high: float, label: str = "Energy") -> N
     else:
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
         axes.set_xlim(low - high * (margin - 1), high * margin)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda energy, _: f"{energy / scale:g}"))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda energy, _: f"{energy / scale:.9g}"))
     axes.set_xlabel(f"{label} ({unit})")
 
 

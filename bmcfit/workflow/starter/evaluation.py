@@ -47,7 +47,7 @@ from bmcfit.workflow.starter.mass_trends import (
     fission_barrier,
 )
 from bmcfit.workflow.starter.priors import Priors
-from bmcfit.workflow.starter.text import MARK, commented, in_kev
+from bmcfit.workflow.starter.text import MARK, as_energy, commented
 
 _FEWEST_RESONANCES = 10
 """Of s waves in the whole range. The mean of their widths then scatters by 45%."""
@@ -235,7 +235,8 @@ class StartingNuclide:
             return None
         return (
             f"the s-wave resonances of {self.nucleus.name} are {spacing / 1e3:.2g} keV apart, "
-            f"so from {in_kev(low)} to {in_kev(high)} there are too few for a model of averages"
+            f"so from {as_energy(low)} to {as_energy(high)} there are too few for a model of "
+            "averages"
         )
 
     def _waves_needed(self) -> int:
@@ -265,7 +266,7 @@ def _span(span: Span | None, material: Material | None, ranges: Sequence[Unresol
         )
     span = span or Span(ranges[0].low, ranges[-1].high)
     if not 0 < span.low < span.high:
-        raise InputError(f"[{in_kev(span.low)}, {in_kev(span.high)}] is no range of energies")
+        raise InputError(f"[{as_energy(span.low)}, {as_energy(span.high)}] is no range of energies")
     return span
 
 

@@ -1,13 +1,13 @@
 """The text of a first deck, from its nuclides and its experiments."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
+from bmcfit.formats.endf.covariances import Span
 from bmcfit.workflow.starter.evaluation import StartingNuclide
 from bmcfit.workflow.starter.measurements import ExperimentLines
 from bmcfit.workflow.starter.selection import needs
-from bmcfit.workflow.starter.text import MARK, commented, in_kev
+from bmcfit.workflow.starter.text import MARK, as_energy, commented, indented, paragraphs, remark
 
 TERMS = {
     "resonance_scatter": ("true", "a bin holds too few resonances to be smooth"),
@@ -15,7 +15,6 @@ TERMS = {
     "unrecognized": ("auto", "learn the errors that the authors did not state"),
 }
 """The keys for what a deck does not state, each with its value and its reason."""
-_WIDTH = 100
 
 
 class DeckLayout:
@@ -46,15 +45,15 @@ class DeckLayout:
 
     def text(self) -> str:
         parts = (
-            self._preamble(),
+            preamble(self.target.nucleus.name, self.target.span),
             self._model(),
             self._parameters(),
             self._solver(),
             self._predictions(),
             self._experiments(),
-            self._left_out(),
+            left_out_lines(self.left_out),
         )
-        return "\n\n".join(text for part in parts if (text := "\n".join(part))) + "\n"
+        return paragraphs(parts)
 
     def _prefix(self, name: str) -> str:
         return f"{name}." if len(self.nuclides) > 1 else ""
@@ -65,29 +64,24 @@ class DeckLayout:
         value, reason = TERMS[key]
         return commented(f"{indent}{key}: {value}", reason)
 
-    def _preamble(self) -> Iterator[str]:
-        low, high = self.target.span
-        yield f"# Written by `bmcfit init`. {MARK} marks what no source gives: check it."
-        yield f"title: {self.target.nucleus.name} from {in_kev(low)} to {in_kev(high)}"
-
     def _model(self) -> Iterator[str]:
         yield from ("model:", "  type: urr")
         yield from (self._term(key, "  ") for key in ("resonance_scatter", "defect"))
         if len(self.nuclides) == 1:
-            yield from _indented(self.target.model_lines(""))
+            yield from indented(self.target.model_lines(""))
             return
         yield commented("  nuclides:", "the first is the target, and its data need the others")
         for name, nuclide in self.nuclides.items():
             yield f"    {name}:"
-            yield from _indented(nuclide.model_lines(self._prefix(name)), 6)
+            yield from indented(nuclide.model_lines(self._prefix(name)), 6)
 
     def _parameters(self) -> Iterator[str]:
         yield "parameters:"
         for name, nuclide in self.nuclides.items():
-            yield from _indented(self._used(nuclide.parameter_lines(self._prefix(name))))
+            yield from indented(self._used(nuclide.parameter_lines(self._prefix(name))))
         entries = (each.correlation_lines(self._prefix(n)) for n, each in self.nuclides.items())
         if correlations := [line for lines in entries for line in self._used(lines)]:
-            yield from ("correlations:", *_indented(correlations))
+            yield from ("correlations:", *indented(correlations))
 
     def _used(self, lines: Iterable[str]) -> Iterator[str]:
         """Those that name no unused quantity."""
@@ -98,21 +92,14 @@ class DeckLayout:
     def _solver(self) -> Iterator[str]:
         yield "solver:"
         yield commented("  method: bmc", "exact; `--method gls` is a quick look")
-        if len({each.candidate.entry for each in self.sections}) > 1:
-            why = "so that each set weighs by its whole uncertainty, and not by its statistics"
-            yield commented("  nuisance: fit", why)
-        else:
-            why = "with no second measurement, nothing should revise the systematics"
-            yield commented("  nuisance: marginalize", why)
+        yield nuisance_line(len({each.candidate.entry for each in self.sections}))
 
     def _predictions(self) -> Iterator[str]:
-        low, high = self.target.span
-        rounds = (digit * 10.0**power for power in range(8) for digit in (1, 2, 5))
-        energies = [low, *(energy for energy in rounds if low < energy < high), high]
+        energies = round_energies(self.target.span)
         prefix = self._prefix(self.target.nucleus.name)
         names = [r for r in ("total", "capture", "fission") if r in self.target.reactions]
         yield "predict:"
-        yield f"  energies: [{', '.join(map(in_kev, energies))}]"
+        yield f"  energies: [{', '.join(map(as_energy, energies))}]"
         yield f"  reactions: [{', '.join(prefix + name for name in names)}]"
 
     def _experiments(self) -> Iterator[str]:
@@ -120,24 +107,34 @@ class DeckLayout:
         yield self._term("unrecognized")
         yield "experiments:" if self.sections else "experiments: {}"
         for section in self.sections:
-            yield from _indented(section.lines(has_nuclides))
+            yield from indented(section.lines(has_nuclides))
         for section, why in self.refuted:
-            yield from _indented(_remark(f"Set aside, as it {why}:"))
-            yield from _indented(f"# {line}" for line in section.lines(has_nuclides))
-
-    def _left_out(self) -> Iterator[str]:
-        if self.left_out:
-            yield "# Left out:"
-        for label, reason in self.left_out.items():
-            yield from _remark(f"{label} {reason}")
+            yield from indented(remark(f"Set aside, as it {why}:"))
+            yield from indented(f"# {line}" for line in section.lines(has_nuclides))
 
 
-def _indented(lines: Iterable[str], depth: int = 2) -> Iterator[str]:
-    return (" " * depth + line for line in lines)
+def preamble(nuclide: str, span: Span) -> Iterator[str]:
+    yield f"# Written by `bmcfit init`. {MARK} marks what no source gives: check it."
+    yield f"title: {nuclide} from {as_energy(span.low)} to {as_energy(span.high)}"
 
 
-def _remark(text: str) -> list[str]:
-    """Any text as comments."""
-    return textwrap.wrap(
-        " ".join(text.split()), _WIDTH, initial_indent="# ", subsequent_indent="#   "
-    )
+def nuisance_line(measurements: int) -> str:
+    """The solver's treatment, for data from so many independent measurements."""
+    if measurements > 1:
+        why = "so that each set weighs by its whole uncertainty, and not by its statistics"
+        return commented("  nuisance: fit", why)
+    why = "with no second measurement, nothing should revise the systematics"
+    return commented("  nuisance: marginalize", why)
+
+
+def round_energies(span: Span) -> list[float]:
+    """Its ends, and those between them that begin with 1, 2 or 5."""
+    rounds = (float(f"{digit}e{power}") for power in range(-5, 8) for digit in (1, 2, 5))
+    return [span.low, *(energy for energy in rounds if span.low < energy < span.high), span.high]
+
+
+def left_out_lines(reasons: Mapping[str, str]) -> Iterator[str]:
+    if reasons:
+        yield "# Left out:"
+    for label, reason in reasons.items():
+        yield from remark(f"{label} {reason}")

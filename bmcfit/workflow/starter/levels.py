@@ -25,7 +25,7 @@ from bmcfit.models.urr.level_table import (
 )
 from bmcfit.models.urr.model import LEVELS_SHARE, OMITTED_STRENGTH, UrrModel
 from bmcfit.models.urr.nucleus import MAX_LEVELS, Level, Nucleus, same_level
-from bmcfit.workflow.starter.text import MARK, commented, in_kev
+from bmcfit.workflow.starter.text import MARK, as_energy, commented
 
 _TABLE = "ENSDF"
 
@@ -65,7 +65,7 @@ def starting_levels(
     if known is None:
         warnings.append(
             f"bmcfit's table has no levels of {nucleus.name}: give the deck all that open below "
-            f"{in_kev(high)}, or capture will be too high"
+            f"{as_energy(high)}, or capture will be too high"
         )
     heading = "counted from the isomer" if nucleus.target.isomer else "those in range, and the next"
     if ripl and source == _TABLE:

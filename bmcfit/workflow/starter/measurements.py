@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.exfor.entry import fortran_number
 from bmcfit.formats.exfor.reaction import Term
 from bmcfit.workflow.starter.candidates import THICK, Candidate
-from bmcfit.workflow.starter.text import MARK, commented, in_kev, quoted
+from bmcfit.workflow.starter.text import MARK, as_energy, commented, quoted
 from bmcfit.workflow.starter.uncertainties import (
     Assumption,
     cautious_reading,
@@ -22,7 +22,19 @@ from bmcfit.workflow.starter.uncertainties import (
     typical_normalization,
 )
 
+CONDITIONS = ("temperature", "thickness", "resolution")
+"""The keys of an experiment on resolved resonances that are never guessed."""
+SHARED = ("temperature", "resolution")
 _BINS_PER_DECADE = 12
+
+
+class Named(Protocol):
+    """A data set that options can name."""
+
+    @property
+    def label(self) -> str: ...
+
+    def is_called(self, name: str) -> bool: ...
 
 
 class ExperimentLines(NamedTuple):
@@ -59,7 +71,7 @@ class ExperimentLines(NamedTuple):
             yield commented(f"  data: {{{place}, allow: dependent}}", why)
         else:
             yield f"  data: {{{place}}}"
-        yield f"  energy_range: [{in_kev(self.span.low)}, {in_kev(self.span.high)}]"
+        yield f"  energy_range: [{as_energy(self.span.low)}, {as_energy(self.span.high)}]"
         yield from (f"  {key}: {value}" for key, value in self.keys.items())
         yield from (commented(f"  {a.line}", f"{MARK}: {a.reason}") for a in self.assumptions)
 
@@ -75,13 +87,14 @@ class ExperimentLines(NamedTuple):
 
 
 def sections(
-    chosen: Sequence[Candidate], options: Mapping[str, Sequence[str]], span: Span
+    chosen: Sequence[Candidate], given: Sequence[Mapping[str, str]], span: Span, averaged: bool
 ) -> list[ExperimentLines]:
-    """`options` has texts such as `23302002=ERR-S`, by the key that they give."""
+    """With the keys that are `given` for each. They are for a model of averages if `averaged`."""
     counts, written = Counter(map(_group, chosen)), []
-    for each, keys in zip(chosen, _assign(chosen, options), strict=True):
+    for each, keys in zip(chosen, given, strict=True):
         group = _group(each) if counts[_group(each)] > 1 else None
-        written.append(ExperimentLines(each, span, keys, [*_assumptions(each, span, keys, group)]))
+        assumptions = [*_assumptions(each, span, keys, group, averaged)]
+        written.append(ExperimentLines(each, span, keys, assumptions))
     return written
 
 
@@ -93,7 +106,7 @@ def _group(candidate: Candidate) -> str:
 
 
 def _assumptions(
-    candidate: Candidate, span: Span, keys: Mapping[str, str], group: str | None
+    candidate: Candidate, span: Span, keys: Mapping[str, str], group: str | None, averaged: bool
 ) -> Iterator[Assumption]:
     points, quantity = candidate.points(span), candidate.quantity
     if "uncertainty" not in keys and (gaps := few_gaps(points)).any():
@@ -103,7 +116,8 @@ def _assumptions(
     needs_flux = quantity.kind not in THICK and quantity.terms[0].reaction != "total"
     typical = typical_normalization(needs_flux, candidate.data.error_analysis)
     yield from cautious_reading(points, typical, keys, group)
-    yield from _guesses(points, quantity.kind, candidate.is_raw(span))
+    if averaged:
+        yield from _guesses(points, quantity.kind, candidate.is_raw(span))
 
 
 def _sample(term: Term) -> str:
@@ -111,16 +125,17 @@ def _sample(term: Term) -> str:
     return f"sample: natural {element}" if element else f"nuclide: {term.target}"
 
 
-def _assign(
-    chosen: Sequence[Candidate], options: Mapping[str, Sequence[str]]
-) -> list[dict[str, str]]:
-    """Each set's keys as YAML."""
+def assign(chosen: Sequence[Named], options: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:
+    """Each set's keys as YAML, from texts such as `23302002=ERR-S` by the key that they give.
+
+    A text with no name is for all sets if its key is SHARED, and else for the only one.
+    """
     keys: list[dict[str, str]] = [{} for _ in chosen]
     for key, texts in options.items():
-        for text in texts:
+        for text in sorted(texts, key=lambda each: "=" in each):
             name, _, value = " ".join(text.split()).rpartition("=")
             found = [i for i, each in enumerate(chosen) if not name or each.is_called(name.strip())]
-            if not found or (not name and len(chosen) > 1):
+            if not found or (not name and len(chosen) > 1 and key not in SHARED):
                 labels = ", ".join(each.label for each in chosen) or "none"
                 raise InputError(f"write --{key} SUBENTRY={value}, for one of these: {labels}")
             for index in found:
@@ -129,7 +144,7 @@ def _assign(
 
 
 def _as_yaml(key: str, value: str) -> str:
-    if value.startswith(("[", "{")):
+    if value.startswith(("[", "{")) or key in CONDITIONS:
         return value
     if key == "normalization" and not value.strip("0.%"):
         return "1"

@@ -22,7 +22,7 @@ from bmcfit.models.urr.widths import centre_of_mass
 from bmcfit.workflow.starter.estimate import Estimate, radius_factor
 from bmcfit.workflow.starter.mass_trends import mass_trends, odd_wave_width
 from bmcfit.workflow.starter.missed_levels import level_statistics
-from bmcfit.workflow.starter.text import MARK, in_kev
+from bmcfit.workflow.starter.text import MARK, as_energy
 
 _MEASURED_ISOMERS = ("Ag-110m", "Ta-180m", "Am-242m")
 """RIPL-4 lists these targets under their short-lived ground states."""
@@ -111,7 +111,7 @@ class Priors:
                 "The tape's resolved levels are too few or incomplete for D0 and S0"
             )
         else:
-            source = f"the tape's {found.levels_used} strong levels up to {in_kev(found.end)}"
+            source = f"the tape's {found.levels_used} strong levels up to {as_energy(found.end)}"
             spacing_std, strength_std = np.sqrt(found.covariance.diagonal()).tolist()
             self._offer({"D0": Estimate(found.spacing, spacing_std, source)})
             self._offer({"S0": Estimate(found.strength, strength_std, source)})

@@ -29,7 +29,7 @@ class Entries:
         self.warnings: list[str] = []
         self.subentries: dict[str, Subentry] = {}
         """By number. Of two copies, that of a file which was named counts, or else the newer."""
-        self.named_files = {_path_from(p, folder): p for p in paths if not p.is_dir()}
+        self.named_files = {path_from(p, folder): p for p in paths if not p.is_dir()}
         self._files: dict[str, str] = {}
         self._sets_of, self._mentions = cache(data_sets), cache(Subentry.mentions)
         self._unread: dict[str, list[tuple[str, Path]]] = {_code(n): [] for n in nuclides}
@@ -80,7 +80,7 @@ class Entries:
             count += 1
             for code, found in self._unread.items():
                 if f"({code}".encode() in content:
-                    found.append((_path_from(path, folder), path))
+                    found.append((path_from(path, folder), path))
         if not count:
             raise InputError("this folder holds no EXFOR file", Position(str(top)))
 
@@ -111,7 +111,7 @@ def _files_in(top: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, paths)
 
 
-def _path_from(file: Path, folder: Path) -> str:
+def path_from(file: Path, folder: Path) -> str:
     """The path by which a deck in `folder` names the file."""
     if file.is_absolute():
         return str(file)

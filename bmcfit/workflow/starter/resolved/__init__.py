@@ -1,0 +1,1 @@
+"""A first deck that fits the single resonances of a tape's resolved range."""

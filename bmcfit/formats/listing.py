@@ -20,7 +20,9 @@ _STATUSES = {
 _VARIABLES = ("THICKNESS", "TEMP", "E-LVL", "E-EXC", "Q-VAL", "FLAG")
 _EXTRAS = {"THICKNESS": "thickness", "TEMP": "temperature"}
 _HEADINGS = {
-    name: f"{name}_{unit}" for name, unit in {**EXTRAS, "temperature": "K"}.items() if unit
+    name: f"{name}_{unit}"
+    for name, unit in {**EXTRAS, "temperature": "K", "channel_width": "us"}.items()
+    if unit
 }
 
 

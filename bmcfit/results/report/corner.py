@@ -16,12 +16,13 @@ from bmcfit.results.report import style
 from bmcfit.results.report.entry import ReportedResult, naming, parameter_labels
 from bmcfit.results.report.style import Plot
 
-SHOWN = 6
+SHOWN, _OF_LEVELS = 6, 4
 """How many parameters are chosen, unless the user names them."""
 MASSES = np.array([0.68, 0.95])
 _DOTS = 2000
 _NODES = 120
 _NARROW = 1e-3
+"""Relative. The ticks of a narrower axis would need too many digits."""
 _NORMAL_QUARTER = 0.637
 """The shortest interval that holds a quarter of a unit normal distribution."""
 
@@ -50,7 +51,7 @@ def most_informed(entries: Sequence[ReportedResult]) -> list[str]:
     """
     result = entries[0].result
     if levels_of(result):
-        return [result.parameters.names[index] for index in most_correlated(result, SHOWN)]
+        return [result.parameters.names[index] for index in most_correlated(result, _OF_LEVELS)]
     chosen = np.argsort(result.posterior.std / result.prior.std, kind="stable")[:SHOWN]
     return [result.parameters.names[index] for index in sorted(chosen)]
 

@@ -65,11 +65,12 @@ def _draw_levels(result: Result) -> Figure:
             if rows := [each.rows[kind] for each in own]:
                 x, look = np.abs([each.energy for each in own]), style.dot(index, 1.8)
                 ends = moved[rows] - width[rows], moved[rows] + width[rows]
-                left.vlines(x, *ends, color=look["color"], linewidth=0.5)
+                left.vlines(x, *ends, color=look["color"], linewidth=0.4, alpha=0.4)
                 handles[label] = left.plot(x, moved[rows], **look)[0]
                 right.plot(x, width[rows], **look)
         left.set_ylabel(f"{kind}: move (prior std)")
         right.set_ylabel("Std / prior std")
+        right.set_ylim(min(0.5, 0.7 * right.dataLim.y0) or 1e-6, max(1.3, 1.1 * right.dataLim.y1))
         style.logarithmic_y(right)
     for axes in grid[-1]:
         style.energy_axis(axes, energies.min(), energies.max())

@@ -19,15 +19,17 @@ from bmcfit.results.report.data_figures import Points
 from bmcfit.results.report.entry import ReportedResult, naming
 from bmcfit.results.report.style import Handle, Plot
 
-POINTS_PER_STRIP = 1000
-"""About one for each pixel across. Strips hold more if there would be over MOST_STRIPS."""
+POINTS_PER_STRIP, PEAKS_PER_STRIP = 8000, 8
+"""What a strip shows well. Strips hold more if there would be over MOST_STRIPS in all."""
 MOST_STRIPS, STRIPS_PER_FIGURE, MOST_EXPERIMENTS = 32, 4, 60
 COLUMNS = 600
 """Of a line with more points, each column keeps its highest and its lowest."""
 _MOST_BARS, _FEWEST_JOINED = 500, 30
+_FAINTEST = 1e-4
+"""Of a cross section's highest peak: what lies lower does not count as structure."""
 _GAP = 5.0
 """A step between points that is so many times each of the steps beside it breaks the line."""
-_STRIP, _RESIDUALS, _BELOW = 1.35, 0.6, 0.42  # inches
+_STRIP, _RESIDUALS, _BELOW = 1.35, 0.6, 0.48  # inches
 _DOTS = "#777777"
 
 
@@ -36,21 +38,33 @@ def resonance_plots(entries: Sequence[ReportedResult]) -> Iterator[Plot | str]:
     if len(sets) > MOST_EXPERIMENTS:
         yield f"<p>These are the first {MOST_EXPERIMENTS} of {len(sets):,} experiments.</p>"
     sets = dict(list(sets.items())[:MOST_EXPERIMENTS])
-    sizes = {name: len(next(iter(fits.values())).energy) for name, fits in sets.items()}
-    per_strip = max(POINTS_PER_STRIP, sum(sizes.values()) / MOST_STRIPS)
+    loads = {name: _load(next(iter(fits.values()))) for name, fits in sets.items()}
+    per_strip = max(1.0, sum(each[-1] for each in loads.values()) / MOST_STRIPS)
     for name, fits in sets.items():
-        count = max(round(sizes[name] / per_strip), 1)
-        ends = np.linspace(0, sizes[name], count + 1).round().astype(int).tolist()
-        strips, pages = (
-            [slice(*pair) for pair in pairwise(ends)],
-            range(0, count, STRIPS_PER_FIGURE),
-        )
+        strips = _strips(loads[name], per_strip)
+        pages = range(0, len(strips), STRIPS_PER_FIGURE)
         for number, first in enumerate(pages, 1):
             plot = _plot(name, fits, strips[first : first + STRIPS_PER_FIGURE], entries)
             if len(pages) > 1:
                 caption = f"{plot.caption} This is part {number} of {len(pages)}."
                 plot = Plot(f"{plot.name}-{number}", plot.figure, caption)
             yield plot
+
+
+def _load(data: FittedExperiment) -> Array:
+    """(points,) how many strips are filled up to each point, by the points and by the peaks."""
+    height, top = data.calculated, data.calculated.max()
+    if data.observable != "transmission" and top > 0:
+        height = np.log(height.clip(min=_FAINTEST * top))
+    peaks = np.abs(np.diff(height, prepend=height[0])) / (2 * np.ptp(height) or 1)
+    return np.cumsum(1 / POINTS_PER_STRIP + peaks / PEAKS_PER_STRIP)
+
+
+def _strips(load: Array, per_strip: float) -> list[slice]:
+    """Runs of points that have equal loads."""
+    count = max(min(round(load[-1] / per_strip), len(load) // _FEWEST_JOINED), 1)
+    inner = load.searchsorted(load[-1] * np.arange(1, count) / count)
+    return [slice(*pair) for pair in pairwise(np.unique([0, *inner, len(load)]).tolist())]
 
 
 def _data_sets(entries: Sequence[ReportedResult]) -> dict[str, dict[int, FittedExperiment]]:
@@ -97,8 +111,9 @@ def _plot(
     )
     if data.scatter is not None:
         caption += " Those uncertainties include the unrecognized scatter."
-    if len(data.energy[strips[0]]) > _MOST_BARS:
-        caption += " Pale dots are single points, and dark ones the sum of k neighbours over √k."
+    if any(each.stop - each.start > _MOST_BARS for each in strips):
+        caption += " Where there are pale residuals of single points, a dark one is the sum of k"
+        caption += " neighbours over √k."
     if data.excluded is not None:
         caption += " Crosses are excluded points."
     return Plot(f"data-{name}", figure, caption)
@@ -127,12 +142,12 @@ def _draw_strip(axes: Axes, fits: Mapping[int, FittedExperiment], strip: slice) 
     else:
         axes.set_ylim(low - 0.06 * (high - low), high + 0.06 * (high - low))
     if data.excluded is not None:
-        left = data.excluded[:: math.ceil(len(data.excluded) / POINTS_PER_STRIP)]
+        left = data.excluded[:: math.ceil(len(data.excluded) / _MOST_BARS)]
         axes.plot(left[:, :2].mean(axis=1), left[:, 2], "x", ms=2, color=_DOTS, rasterized=True)
 
 
 def _dots(axes: Axes, energy: Array, value: Array, colour: str) -> None:
-    size = 2.2 if len(energy) < 2 * POINTS_PER_STRIP else 1.4
+    size = 2.2 if len(energy) < POINTS_PER_STRIP / 2 else 1.5
     axes.plot(energy, value, ".", ms=size, mew=0, color=colour, rasterized=True, antialiased=False)
 
 

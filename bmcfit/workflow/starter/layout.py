@@ -92,7 +92,12 @@ class DeckLayout:
     def _solver(self) -> Iterator[str]:
         yield "solver:"
         yield commented("  method: bmc", "exact; `--method gls` is a quick look")
-        yield nuisance_line(len({each.candidate.entry for each in self.sections}))
+        if len({each.candidate.entry for each in self.sections}) > 1:
+            why = "so that each set weighs by its whole uncertainty, and not by its statistics"
+            yield commented("  nuisance: fit", why)
+        else:
+            why = "with no second measurement, nothing should revise the systematics"
+            yield commented("  nuisance: marginalize", why)
 
     def _predictions(self) -> Iterator[str]:
         energies = round_energies(self.target.span)
@@ -116,15 +121,6 @@ class DeckLayout:
 def preamble(nuclide: str, span: Span) -> Iterator[str]:
     yield f"# Written by `bmcfit init`. {MARK} marks what no source gives: check it."
     yield f"title: {nuclide} from {as_energy(span.low)} to {as_energy(span.high)}"
-
-
-def nuisance_line(measurements: int) -> str:
-    """The solver's treatment, for data from so many independent measurements."""
-    if measurements > 1:
-        why = "so that each set weighs by its whole uncertainty, and not by its statistics"
-        return commented("  nuisance: fit", why)
-    why = "with no second measurement, nothing should revise the systematics"
-    return commented("  nuisance: marginalize", why)
 
 
 def round_energies(span: Span) -> list[float]:

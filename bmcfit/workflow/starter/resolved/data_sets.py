@@ -44,8 +44,6 @@ class DataSet(NamedTuple):
     name: str
     label: str
     """As options name it."""
-    measurement: str
-    """Sets that have the same one are not independent."""
     nuclides: Sequence[str]
     observable: str
     points: Dataset
@@ -130,7 +128,7 @@ def from_table(
     name = name if name[:1].isalpha() else f"table_{name}"
 
     def lines(has_nuclides: bool) -> Iterator[str]:
-        yield from (f"{quoted(name)}:", f"  observable: {observable}")
+        yield from (f"{name}:", f"  observable: {observable}")
         yield from [f"  nuclide: {target}"] if has_nuclides else []
         yield from (f"  {line}" for line in given)
         yield f"  energy_range: [{as_energy(span.low)}, {as_energy(span.high)}]"
@@ -140,7 +138,7 @@ def from_table(
     description = f"{name}: {observable}, {len(points.value)} of {len(whole.value)} points"
     description += f"; assumed {assumed}" if assumed else ""
     found = DataSet(
-        name, table.label, file, [target], observable, points, lines, conditions, True, description
+        name, table.label, [target], observable, points, lines, conditions, True, description
     )
     return found, stored
 
@@ -157,7 +155,6 @@ def from_exfor(
         DataSet(
             each.name,
             each.label,
-            each.entry,
             needs(each),
             each.quantity.kind,
             each.points(span),

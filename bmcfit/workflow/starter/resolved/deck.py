@@ -137,7 +137,7 @@ class ResolvedStarter:
                     "parameters:" if is_trial else "nuisance:",
                     commented(background, f"{MARK}: for the radius and the distant levels"),
                 ],
-                self._solver(sets),
+                self._solver(),
                 self._predictions(prefix),
                 [
                     commented(f"unrecognized: {value}", why),
@@ -167,13 +167,13 @@ class ResolvedStarter:
         if not (varied or is_trial):
             raise InputError(f"the tape has no level of {self.name} in --energy-range: widen it")
 
-    def _solver(self, sets: Sequence[DataSet]) -> Iterator[str]:
+    def _solver(self) -> Iterator[str]:
         why = {
             "bmc": "exact; `--method gls` is a quick look",
             "gls": "bmc is slow for so many levels",
         }
         yield from ("solver:", commented(f"  method: {self._method}", why[self._method]))
-        yield layout.nuisance_line(len({each.measurement for each in sets}))
+        yield commented("  nuisance: fit", "the data between resonances tell the normalisation")
 
     def _predictions(self, prefix: str) -> Iterator[str]:
         """Only within the range, since the levels beyond it have no uncertainties."""

@@ -17,7 +17,7 @@ from bmcfit.workflow.starter.text import MARK, as_energy, commented
 
 ROOM_TEMPERATURE = 293.6
 _WIDTHS = "neutron: 20%, capture: 20%"
-_FISSION = "fission: 30%"
+_FISSION = "fission: 20%"
 _SHARE_OF_WIDTH = 0.25
 """An energy's std over a peak's width, so that a fit starts on the slope of the right peak."""
 

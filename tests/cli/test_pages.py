@@ -1,6 +1,6 @@
 """The manual is true: what it shows runs, its links lead somewhere, and it leaves out no option.
 
-A page's blocks run in order, in a copy of `decks`. The tutorial has a test of its own, and the
+A page's blocks run in order, in a copy of `decks`. The tutorials have tests of their own, and the
 commands of the performance page are benchmarks.
 """
 
@@ -24,7 +24,7 @@ PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("doc
 PAGES["cases/README.md"] = ROOT / "cases" / "README.md"
 SET_UP = ("scripts/", ".ci/", "python3 -m venv")
 """How the commands start that install bmcfit and run these very tests."""
-TESTED_APART = {"README.md", "data.md", "performance.md", "tutorial.md"}
+TESTED_APART = {"README.md", "data.md", "performance.md", "tutorial.md", "resolved-tutorial.md"}
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The tutorial runs as written, and prints what it shows.
+"""The tutorials run as written, and print what they show.
 
 This imports nothing of bmcfit, so that scripts/check_installs.sh can point it at any install.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).resolve().parents[2] / "docs"
 NUMBER = re.compile(r"(?<![\w.])[-+]?\d+\.\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 NOISE = 0.06
 """Relative. A variance has a Monte Carlo error of 1.5% in the page, and as much in a new run."""
@@ -26,15 +26,11 @@ def shows(line, printed):
     return words == other_words and other_numbers == pytest.approx(numbers, rel=NOISE)
 
 
-def test_the_tutorial(reference_data, tmp_path):
-    data = reference_data / "data"
-    (tmp_path / "exfor").mkdir()
-    for name in re.findall(r"^\| `exfor/(\d+\.x4)`", PAGE, re.MULTILINE):
-        shutil.copy(data / "more-exfor" / name, tmp_path / "exfor")
-    shutil.copy(data / "whole-tapes" / "n-047_Ag_109-ENDF8.0.endf", tmp_path / "ag109.endf")
+def follow(page, folder):
+    """Run a page's commands there, check the output that it shows, and give all that was printed."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     output = said = ""
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL):
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         if language == "text":
             for line in block.splitlines():
                 assert any(shows(line, each) for each in output.splitlines()), f"{line}\n{output}"
@@ -43,10 +39,25 @@ def test_the_tutorial(reference_data, tmp_path):
             pytest.skip("all but the last step ran, for which njoy is not on PATH")
         shell = ["bash", "-euo", "pipefail", "-c", block]
         run = subprocess.run(
-            shell, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+            shell, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
         )
         assert run.returncode == 0, run.stdout + run.stderr
         output, said = run.stdout, said + run.stdout
+    return said
+
+
+def test_the_tutorial(reference_data, tmp_path):
+    data, page = reference_data / "data", (DOCS / "tutorial.md").read_text(encoding="utf-8")
+    (tmp_path / "exfor").mkdir()
+    for name in re.findall(r"^\| `exfor/(\d+\.x4)`", page, re.MULTILINE):
+        shutil.copy(data / "more-exfor" / name, tmp_path / "exfor")
+    shutil.copy(data / "whole-tapes" / "n-047_Ag_109-ENDF8.0.endf", tmp_path / "ag109.endf")
+    said = follow(page, tmp_path)
     assert "GLS is NOT adequate" in said
     assert "***error" not in said
     assert (tmp_path / "ag109.html").exists()
+
+
+def test_the_tutorial_on_a_resonance(tmp_path):
+    follow((DOCS / "resolved-tutorial.md").read_text(encoding="utf-8"), tmp_path)
+    assert 'id="data-thin"' in (tmp_path / "rh103.html").read_text(encoding="utf-8")

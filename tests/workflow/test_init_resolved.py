@@ -44,6 +44,7 @@ def write_entry(reaction="(92-U-238(N,TOT),,TRN)"):
 
 
 def test_a_deck_from_a_table_runs_unedited_and_finds_the_levels():
+    write_transmission("foil.csv", TRUTH, points=6000)
     said = init(*RANGE, *TABLE, *CONDITIONS, "--thickness", "0.001", "-o", "own/u.yaml")
     assert "9 parameters" in said and "no uncertainty in its" in said and "NEEDED" not in said
     result = bmcfit.run("own/u.yaml", method="gls", write=False)

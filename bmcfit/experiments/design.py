@@ -39,7 +39,7 @@ class Groups(NamedTuple):
     weight: Weight
 
 
-class Integral(NamedTuple):
+class IntegralEnds(NamedTuple):
     """The resonance integral ∫ σ dE/E, with no part from beyond these ends in eV."""
 
     low: float
@@ -58,7 +58,7 @@ class Request(NamedTuple):
     """In K, to which resolved resonances are broadened."""
     thermal: bool = False
     """Whether the values at THERMAL_ENERGY are wanted."""
-    integral: Integral | None = None
+    integral: IntegralEnds | None = None
 
 
 class Design(NamedTuple):

@@ -9,7 +9,7 @@ from bmcfit.deck.energies import read_bounds, read_energies
 from bmcfit.deck.node import Node, refuse_lost_units
 from bmcfit.deck.sources import Sources
 from bmcfit.deck.variables import Variables
-from bmcfit.experiments.design import THERMAL_ENERGY, Groups, Integral, Request, Weight
+from bmcfit.experiments.design import THERMAL_ENERGY, Groups, IntegralEnds, Request, Weight
 from bmcfit.experiments.energy.scope import HOTTEST, Mixture
 from bmcfit.experiments.entry import Need
 from bmcfit.models.base import Model
@@ -60,7 +60,7 @@ def read_predict(
     return Request(reactions, energies, groups, temperature, thermal, integral), needs
 
 
-def _read_integral(node: Node, model: Model, reactions: Collection[Mixture]) -> Integral:
+def _read_integral(node: Node, model: Model, reactions: Collection[Mixture]) -> IntegralEnds:
     """`true`, or `{from, to}` with either or both."""
     given = node.mapping(("from", "to")).entries() if node.is_mapping else {}
     refuse_lost_units(given.values(), "eV")
@@ -75,7 +75,7 @@ def _read_integral(node: Node, model: Model, reactions: Collection[Mixture]) -> 
         )
     if high.min() <= low:
         raise node.error(f"the integral would start at {low:g} eV, and end at {high.min():g} eV")
-    return Integral(low, high)
+    return IntegralEnds(low, high)
 
 
 def read_weight(owner: Node, low: Array, high: Array, sources: Sources) -> Weight:

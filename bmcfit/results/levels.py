@@ -17,7 +17,7 @@ _WIDE = 10.0
 """In eV. Widths that are mostly below this are shown in meV."""
 
 
-class Level(NamedTuple):
+class FittedLevel(NamedTuple):
     name: str
     """Such as @6.674, or U-238.@6.674."""
     energy: float
@@ -26,19 +26,19 @@ class Level(NamedTuple):
     """Among the parameters, by kind: E, Gn, Gg, Gf1 and so on."""
 
 
-def levels_of(result: Result) -> list[Level]:
+def levels_of(result: Result) -> list[FittedLevel]:
     """By nuclide and ascending energy. None if their parameters are few enough to show singly."""
-    found: dict[str, dict[str, Level]] = {}
+    found: dict[str, dict[str, FittedLevel]] = {}
     matches = map(_NAME.fullmatch, result.parameters.names if result.has_levels else ())
     named = [(row, match) for row, match in enumerate(matches) if match]
     for row, match in named if len(named) > MOST_SINGLY else ():
         prefix, kind, label, energy = match.groups()
         own = found.setdefault(prefix, {})
-        own.setdefault(label, Level(prefix + label, float(energy), {})).rows[kind] = row
+        own.setdefault(label, FittedLevel(prefix + label, float(energy), {})).rows[kind] = row
     return [each for own in found.values() for each in sorted(own.values(), key=lambda x: x.energy)]
 
 
-def kinds_of(levels: list[Level]) -> list[str]:
+def kinds_of(levels: list[FittedLevel]) -> list[str]:
     kinds = {kind for level in levels for kind in level.rows}
     return sorted(kinds, key=lambda kind: (_ORDER.index(kind[:2]), kind))
 

@@ -34,10 +34,10 @@ def write_example(name: str, output: Path | None) -> list[str]:
 
 def write_starter(options: "StarterOptions", output: Path | None) -> list[str]:
     """Write a deck for a nuclide, once it is known to be valid, and describe it."""
-    from bmcfit.workflow.starter.deck import Starter, Tapes, is_resolved
+    from bmcfit.workflow.starter.deck import Starter, GivenTapes, is_resolved
     from bmcfit.workflow.starter.resolved.deck import ResolvedStarter
 
-    tapes = Tapes(options)
+    tapes = GivenTapes(options)
     starter = (ResolvedStarter if is_resolved(options, tapes) else Starter)(options, tapes)
     path = _deck_path(output, starter.name.lower().replace("-", "") + ".yaml")
     text, notes = starter.deck(path.parent)

@@ -62,7 +62,7 @@ solver: {{method: gls, nuisance: fit}}
     return folder / "deck.yaml"
 
 
-def write_tape(path, levels=LEVELS):
+def write_tape(path, levels=LEVELS, za=92238.0):
     """With these levels, and nothing in MF3 within their range."""
 
     def edit(files):
@@ -73,5 +73,7 @@ def write_tape(path, levels=LEVELS):
         resolved["LRF"] = 1
         resolved["l_group"][0] |= {"NRS": len(levels)} | {k: v.tolist() for k, v in columns.items()}
         files[3], files[33] = {}, {}
+        for section in (each for file in files.values() for each in file.values()):
+            section["ZA"] = za
 
     return write_template(path, edit)

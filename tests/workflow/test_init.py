@@ -139,7 +139,7 @@ def test_data_sets_are_chosen_and_take_the_uncertainties_that_are_given(tmp_path
         (["--nuclide", "U-235"], "they hold U-238"),
         (["--uncertainty", "99999002=2"], "a unit, as in 2%"),
         (["--energy-range", "5", "keV"], "as in 5keV"),
-        (["--energy-range", "4eV", "100keV"], "below 0.2 keV"),
+        (["--energy-range", "4eV", "100keV"], "below 200 eV"),
         (["--energy-range", "50keV", "20keV"], "no range"),
         (["--normalization", "99999002=2"], "as a percentage"),
     ],
@@ -182,7 +182,16 @@ def test_a_set_has_a_systematic_uncertainty_unless_the_user_says_otherwise(
 
 @pytest.mark.parametrize("top", [1e4, 4e4, 1.4e5])
 def test_the_first_wave_that_is_left_out_hardly_adds_to_capture(top, tmp_path):
-    command("init", "--endf", write_template(tmp_path / "tape"), "--energy-range", 1e3, top)
+    command(
+        "init",
+        "--endf",
+        write_template(tmp_path / "tape"),
+        "--energy-range",
+        1e3,
+        top,
+        "--model",
+        "urr",
+    )
     wave = yaml.safe_load((tmp_path / "u238.yaml").read_text())["model"]["max_l"] + 1
     kept, whole = (
         bmcfit.run("u238.yaml", method="gls", overrides=more, write=False).cross_sections["capture"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from endf_cases import LOW
+from endf_cases import LOW, write_template
 from example_study import command
 from exfor_entries import entry, subentry
 from resolved_decks import LEVELS, single_level, write_tape, write_transmission
@@ -86,6 +86,29 @@ def test_an_option_for_one_set_overrides_that_for_all():
     assert [each.broadening.temperature for each in experiments] == [0, 300]
 
 
+def test_a_natural_sample_takes_a_tape_for_each_isotope():
+    write_tape(Path("tape"), za=47109.0)
+    write_tape(Path("other"), LEVELS[1:] * [0.8, 1, 1], 47107.0)
+    write_entry("(47-AG-0(N,TOT),,TRN)")
+    options = *RANGE, "--exfor", "a.x4", "--resolution", "none"
+    assert "needs an --endf tape of Ag-107" in init(*options, status=2)
+    init(*options, "--endf", "other")
+    design = open_study(Path("ag109.yaml")).design
+    assert {"Ag-109.Gn@6.671", "Ag-107.Gn@16.72"} <= set(design.names)
+    assert {each.nuclide for each in design.experiments[0].observable.reactions} == {
+        "Ag-107",
+        "Ag-109",
+    }
+
+
+def test_a_range_across_the_top_that_suits_averages_gets_them_with_a_warning():
+    write_template(Path("tape"))
+    assert "fits only averages, though the range crosses" in init(
+        "--energy-range", LOW / 2, 2 * LOW
+    )
+    assert "type: urr" in Path("u238.yaml").read_text()
+
+
 def test_a_range_from_thermal_energies_predicts_the_integral_quantities():
     init("--energy-range", "0.01eV", "10eV")
     found = bmcfit.run("u238.yaml", method="gls", write=False).integral_quantities
@@ -118,9 +141,9 @@ def test_refusals(options, message):
     assert not Path("u238.yaml").exists()
 
 
-def test_a_real_tape_and_a_natural_sample_that_needs_more_tapes(reference_data):
-    shutil.copy(reference_data / "resolved" / "endf" / "hf177-endfb81.endf", "tape")
-    init("--energy-range", "1eV", "20eV")
-    assert bmcfit.run("hf177.yaml", method="gls", write=False).converged
-    write_entry("(72-HF-0(N,TOT),,TRN)")
-    assert "needs an --endf tape of Hf-180" in init(*RANGE, "--exfor", "a.x4", "-o", "b", status=2)
+def test_a_real_tape_gives_its_known_thermal_cross_sections(reference_data):
+    shutil.copy(reference_data / "data" / "whole-tapes" / "n-094_Pu_241-ENDF8.0.endf", "tape")
+    init("--energy-range", "0.01eV", "5eV")
+    found = bmcfit.run("pu241.yaml", method="gls", write=False).integral_quantities
+    # The total, capture and fission, as the tape's own description gives them.
+    assert found.mean[:3] == pytest.approx([1386.5, 363.0, 1012.2], rel=1e-3)

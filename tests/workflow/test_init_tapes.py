@@ -68,7 +68,7 @@ def test_a_weak_reaction_gets_the_waves_that_a_run_asks_for(tmp_path):
 
     # d waves are under 0.05% of the total here, but over 5% of so little capture.
     tape = write_template(tmp_path / "tape", weak_capture)
-    command("init", "--endf", tape, "--energy-range", "1keV", "12keV")
+    command("init", "--endf", tape, "--energy-range", "1keV", "12keV", "--model", "urr")
     assert yaml.safe_load((tmp_path / "u238.yaml").read_text())["model"]["max_l"] == 2
     command("run", "u238.yaml", "--method", "gls")
 

@@ -20,23 +20,23 @@ _LENGTHS = (2, 4, 8, 16, 32, 64, 128, 256)
 _MOST_NAMED = 4
 
 
-class Run(NamedTuple):
+class ResidualRun(NamedTuple):
     z: float
     first: int
     last: int
 
 
-def strongest_runs(residuals: Array, limit: float, most: int) -> list[Run]:
+def strongest_runs(residuals: Array, limit: float, most: int) -> list[ResidualRun]:
     """Up to `most` with |z| above `limit`, the strongest first. No two share a point."""
-    sums, runs = np.append(0, residuals.cumsum()), list[Run]()
+    sums, runs = np.append(0, residuals.cumsum()), list[ResidualRun]()
     while len(runs) < most:
-        best = Run(0.0, 0, 0)
+        best = ResidualRun(0.0, 0, 0)
         for length in (each for each in _LENGTHS if each <= len(residuals)):
             z = (sums[length:] - sums[:-length]) / length**0.5
             for run in runs:
                 z[max(run.first - length + 1, 0) : run.last + 1] = 0
             if abs(z[first := int(np.abs(z).argmax())]) > abs(best.z):
-                best = Run(float(z[first]), first, first + length - 1)
+                best = ResidualRun(float(z[first]), first, first + length - 1)
         if not abs(best.z) > limit:
             break
         runs.append(best)

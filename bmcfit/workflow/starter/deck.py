@@ -36,7 +36,7 @@ class StarterOptions(NamedTuple):
     """By an experiment's key, texts such as `23302002=ERR-S`."""
 
 
-class Tapes:
+class GivenTapes:
     """The --endf tapes, and the target that the options name or imply."""
 
     def __init__(self, options: StarterOptions) -> None:
@@ -63,7 +63,7 @@ def resolved_top(material: Material | None) -> float:
     return max((float(each.fields["EH"]) for each in ranges if each.fields["LRU"] == 1), default=0)
 
 
-def is_resolved(options: StarterOptions, tapes: Tapes) -> bool:
+def is_resolved(options: StarterOptions, tapes: GivenTapes) -> bool:
     """Whether the deck is to fit single resonances: as asked, or else as the energies suggest."""
     if options.model:
         return options.model == "resolved"
@@ -73,7 +73,7 @@ def is_resolved(options: StarterOptions, tapes: Tapes) -> bool:
 class Starter:
     """The target's model of averages and its priors, from which a deck can be written."""
 
-    def __init__(self, options: StarterOptions, tapes: Tapes) -> None:
+    def __init__(self, options: StarterOptions, tapes: GivenTapes) -> None:
         self._options, self._tapes = options, tapes
         span = Span(*options.energy_range) if options.energy_range else None
         name, material = tapes.name, tapes.target

@@ -28,7 +28,7 @@ SHARED = ("temperature", "resolution")
 _BINS_PER_DECADE = 12
 
 
-class Named(Protocol):
+class NamedSet(Protocol):
     """A data set that options can name."""
 
     @property
@@ -125,7 +125,9 @@ def _sample(term: Term) -> str:
     return f"sample: natural {element}" if element else f"nuclide: {term.target}"
 
 
-def assign(chosen: Sequence[Named], options: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:
+def assign(
+    chosen: Sequence[NamedSet], options: Mapping[str, Sequence[str]]
+) -> list[dict[str, str]]:
     """Each set's keys as YAML, from texts such as `23302002=ERR-S` by the key that they give.
 
     A text with no name is for all sets if its key is SHARED, and else for the only one.

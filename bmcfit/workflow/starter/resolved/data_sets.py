@@ -38,7 +38,7 @@ _NEEDED = {
 """For each of the CONDITIONS: what stands in while the deck is checked, its form, and a hint."""
 
 
-class DataSet(NamedTuple):
+class StartingExperiment(NamedTuple):
     """One experiment."""
 
     name: str
@@ -82,12 +82,12 @@ class DataSet(NamedTuple):
             yield f"  {key}: {stand_in}" if stand_ins else asking
 
 
-class Table(NamedTuple):
+class OwnTable(NamedTuple):
     observable: str
     path: Path
 
     @classmethod
-    def of(cls, option: str) -> "Table":
+    def of(cls, option: str) -> "OwnTable":
         """From a text such as `transmission=foil.csv`."""
         observable, _, file = option.partition("=")
         known = (*_OF_SAMPLES, *_CROSS_SECTIONS)
@@ -107,8 +107,8 @@ class Table(NamedTuple):
 
 
 def from_table(
-    table: Table, keys: Mapping[str, str], target: str, span: Span, folder: Path
-) -> tuple[DataSet, dict[str, bytes]]:
+    table: OwnTable, keys: Mapping[str, str], target: str, span: Span, folder: Path
+) -> tuple[StartingExperiment, dict[str, bytes]]:
     """The experiment, and its file by the name that the deck gives it."""
     file, observable = path_from(table.path, folder), table.observable
     stored, (keys, conditions) = {file: table.path.read_bytes()}, _split(keys)
@@ -137,7 +137,7 @@ def from_table(
     assumed = ", ".join(each.line.partition(":")[0] for each in assumptions)
     description = f"{name}: {observable}, {len(points.value)} of {len(whole.value)} points"
     description += f"; assumed {assumed}" if assumed else ""
-    found = DataSet(
+    found = StartingExperiment(
         name, table.label, [target], observable, points, lines, conditions, True, description
     )
     return found, stored
@@ -148,11 +148,11 @@ def from_exfor(
     given: Sequence[Mapping[str, str]],
     span: Span,
     named: Sequence[str],
-) -> list[DataSet]:
+) -> list[StartingExperiment]:
     parts = [_split(keys) for keys in given]
     sections = measurements.sections(chosen, [keys for keys, _ in parts], span, averaged=False)
     return [
-        DataSet(
+        StartingExperiment(
             each.name,
             each.label,
             needs(each),

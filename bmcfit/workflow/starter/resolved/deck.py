@@ -12,10 +12,10 @@ from bmcfit.experiments.predict import CADMIUM_CUT_OFF
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.models.tapes import nuclide_of
 from bmcfit.workflow.starter import layout, measurements
-from bmcfit.workflow.starter.deck import StarterOptions, Tapes
+from bmcfit.workflow.starter.deck import StarterOptions, GivenTapes
 from bmcfit.workflow.starter.resolved.data_sets import (
-    DataSet,
-    Table,
+    StartingExperiment,
+    OwnTable,
     choose,
     from_exfor,
     from_table,
@@ -34,7 +34,7 @@ _BACKGROUND = 0.1
 class ResolvedStarter:
     """The target's levels, from which a deck can be written."""
 
-    def __init__(self, options: StarterOptions, tapes: Tapes) -> None:
+    def __init__(self, options: StarterOptions, tapes: GivenTapes) -> None:
         if tapes.target is None or not options.energy_range:
             raise InputError("a deck on resolved resonances needs --endf and --energy-range")
         if options.ripl:
@@ -61,7 +61,7 @@ class ResolvedStarter:
         chosen, self._left_out = choose(
             entries, options.subentries, self.name, span, lambda name: bool(self._material(name))
         )
-        tables = [Table.of(each) for each in options.tables]
+        tables = [OwnTable.of(each) for each in options.tables]
         given = measurements.assign([*chosen, *tables], options.keys)
         sets = from_exfor(chosen, given[: len(chosen)], span, options.subentries)
         self._files = {path_from(tape, folder): tape.read_bytes() for tape in options.tapes}
@@ -81,7 +81,7 @@ class ResolvedStarter:
         warnings = [*entries.warnings, *self._warnings(sets)]
         return self._text(sets), [*notes, *(f"Warning: {each}" for each in warnings)]
 
-    def _is_accepted(self, data: DataSet) -> bool:
+    def _is_accepted(self, data: StartingExperiment) -> bool:
         """By a deck of its own. A set that the user gave or named must be."""
         try:
             self._study([data], is_trial=True)
@@ -92,7 +92,7 @@ class ResolvedStarter:
             return False
         return True
 
-    def _study(self, sets: Sequence[DataSet], is_trial: bool = False) -> Study:
+    def _study(self, sets: Sequence[StartingExperiment], is_trial: bool = False) -> Study:
         text = self._text(sets, stand_ins=True, is_trial=is_trial)
         try:
             return read_study(document.parse(text, "", Origin(stored=self._files)))
@@ -104,7 +104,7 @@ class ResolvedStarter:
             about = f" with {sets[0].label}" if is_trial else ""
             raise InputError(f"the deck would not be valid{about}: {cause}") from None
 
-    def _warnings(self, sets: Sequence[DataSet]) -> Iterator[str]:
+    def _warnings(self, sets: Sequence[StartingExperiment]) -> Iterator[str]:
         if not sets:
             yield "the deck has no data, and so gives only the priors' predictions"
         for each in (each for each in sets if each.exact):
@@ -120,7 +120,7 @@ class ResolvedStarter:
             )
 
     def _text(
-        self, sets: Sequence[DataSet], stand_ins: bool = False, is_trial: bool = False
+        self, sets: Sequence[StartingExperiment], stand_ins: bool = False, is_trial: bool = False
     ) -> str:
         """A trial varies no level, and so is quick to read and has only its data's faults."""
         names = list(dict.fromkeys([self.name, *(name for each in sets for name in each.nuclides)]))
@@ -165,7 +165,10 @@ class ResolvedStarter:
             else:
                 yield from indented([f"target: {name}", *lines])
         if not (varied or is_trial):
-            raise InputError(f"the tape has no level of {self.name} in --energy-range: widen it")
+            raise InputError(
+                f"the tape has no level of {self.name} in --energy-range: widen it, or add "
+                "--model urr to fit averages"
+            )
 
     def _solver(self) -> Iterator[str]:
         why = {

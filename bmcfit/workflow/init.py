@@ -34,7 +34,7 @@ def write_example(name: str, output: Path | None) -> list[str]:
 
 def write_starter(options: "StarterOptions", output: Path | None) -> list[str]:
     """Write a deck for a nuclide, once it is known to be valid, and describe it."""
-    from bmcfit.workflow.starter.deck import Starter, GivenTapes, is_resolved
+    from bmcfit.workflow.starter.deck import GivenTapes, Starter, is_resolved
     from bmcfit.workflow.starter.resolved.deck import ResolvedStarter
 
     tapes = GivenTapes(options)

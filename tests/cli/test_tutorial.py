@@ -27,7 +27,7 @@ def shows(line, printed):
 
 
 def follow(page, folder):
-    """Run a page's commands there, check the output that it shows, and give all that was printed."""
+    """Run a page's commands there, check the output that it shows, and give all they print."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     output = said = ""
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):

@@ -54,7 +54,7 @@ def run_warnings(experiments: Sequence[Experiment], fit: LinearFit) -> tuple[str
             continue
         residuals = equations.deviations(index) @ fit.combination[equations.data.blocks[index].rows]
         for z, first, last in strongest_runs(residuals, limit, _MOST_NAMED):
-            where = f"from {points.energy_low[first]:.6g} to {points.energy_high[last]:.6g} eV"
+            where = f"from {points.energy_low[first]:.7g} to {points.energy_high[last]:.7g} eV"
             side = "above" if z > 0 else "below"
             found.append(
                 (abs(z), f"{each.name} is {abs(z):.1f} standard deviations {side} {where}")

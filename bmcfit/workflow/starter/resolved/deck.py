@@ -12,10 +12,10 @@ from bmcfit.experiments.predict import CADMIUM_CUT_OFF
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.models.tapes import nuclide_of
 from bmcfit.workflow.starter import layout, measurements
-from bmcfit.workflow.starter.deck import StarterOptions, GivenTapes
+from bmcfit.workflow.starter.deck import GivenTapes, StarterOptions
 from bmcfit.workflow.starter.resolved.data_sets import (
-    StartingExperiment,
     OwnTable,
+    StartingExperiment,
     choose,
     from_exfor,
     from_table,
@@ -25,8 +25,8 @@ from bmcfit.workflow.starter.search import Entries, path_from
 from bmcfit.workflow.starter.text import MARK, as_energy, commented, indented, paragraphs, quoted
 from bmcfit.workflow.study import Study, read_study
 
-_MOST_SAMPLED = 100
-"""Parameters, beyond which a first run is by least squares."""
+_MOST_PARAMETERS, _MOST_POINTS = 100, 20_000
+"""Beyond either, a first run is by least squares."""
 _BACKGROUND = 0.1
 """Of the potential scattering, which is what 5% in the radius makes."""
 
@@ -74,7 +74,9 @@ class ResolvedStarter:
             self._files |= file
         sets = [each for each in sets if self._is_accepted(each)]
         study = self._study(sets)
-        self._method = "bmc" if study.design.n <= _MOST_SAMPLED else "gls"
+        points = sum(len(each.points.value) for each in sets)
+        if study.design.n > _MOST_PARAMETERS or points > _MOST_POINTS:
+            self._method = "gls"
         notes = [f"Left out: {label} {why}" for label, why in self._left_out.items()]
         notes += [f"Added {each.description}" for each in sets]
         notes.append(f"The deck fits single resonances, with {study.design.n:,} parameters.")
@@ -173,7 +175,7 @@ class ResolvedStarter:
     def _solver(self) -> Iterator[str]:
         why = {
             "bmc": "exact; `--method gls` is a quick look",
-            "gls": "bmc is slow for so many levels",
+            "gls": "bmc is exact, but slow at this size",
         }
         yield from ("solver:", commented(f"  method: {self._method}", why[self._method]))
         yield commented("  nuisance: fit", "the data between resonances tell the normalisation")

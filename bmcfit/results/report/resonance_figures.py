@@ -27,6 +27,8 @@ COLUMNS = 600
 _MOST_BARS, _FEWEST_JOINED = 500, 30
 _FAINTEST = 1e-4
 """Of a cross section's highest peak: what lies lower does not count as structure."""
+_WILD = 10.0
+"""An uncertainty, over the median of its strip."""
 _GAP = 5.0
 """A step between points that is so many times each of the steps beside it breaks the line."""
 _STRIP, _RESIDUALS, _BELOW = 1.35, 0.6, 0.48  # inches
@@ -132,9 +134,10 @@ def _draw_strip(axes: Axes, fits: Mapping[int, FittedExperiment], strip: slice) 
             axes.plot(energy, fit.calculated[strip], "_", ms=7, mew=1.2, color=style.colour(index))
         else:
             axes.plot(*fit_line(energy, fit.calculated[strip]), **style.line(index), linewidth=0.7)
-    # A few wild points, as under a black resonance, must not set the scale.
+    # Points that say next to nothing, as under a filter's black resonance, must not set the scale.
     calculated = np.concatenate([fit.calculated[strip] for fit in fits.values()])
-    low, high = np.quantile(value, [0.002, 0.998]) if len(value) > _MOST_BARS else axes.get_ylim()
+    sound = value[error <= _WILD * np.median(error)]
+    low, high = (sound.min(), sound.max()) if len(value) > _MOST_BARS else axes.get_ylim()
     low, high = min(low, calculated.min()), max(high, calculated.max())
     if data.observable != "transmission" and low > 0 and high > 100 * low:
         axes.set_ylim(low / 1.5, high * 1.5)

@@ -53,7 +53,12 @@ class Experiment(NamedTuple):
             mean = Quadrature(binning.parts.low, binning.parts.share, binning.parts.starts)
             return summed(in_parts.calculated(scope), mean)
         own = broadened(scope.with_scale(self.energy_scale), self.broadening)
-        t = self.observable.expression(self.measurement, own)
+        # It does not depend on the uncertainties. Keeping the energies keeps their id theirs.
+        energies = self.measurement.energy_low
+        t, _ = scope.once(
+            (self.observable, self.energy_scale, id(energies)),
+            lambda: (self.observable.expression(self.measurement, own), energies),
+        )
         for effect in self.effects:
             t = effect.apply(t, self.measurement, scope)
         return t

@@ -12,6 +12,7 @@ from scipy.interpolate import CubicSpline
 from bmcfit.errors import InputError
 from bmcfit.experiments.assemble import assemble
 from bmcfit.experiments.energy.stages import exact_stage
+from bmcfit.experiments.resonances import free_operators
 from bmcfit.models.base import Reaction
 from bmcfit.results.predictions import requested_formulas
 
@@ -235,21 +236,22 @@ def test_free_conditions_give_what_fixed_ones_do(study):
 
 
 @pytest.mark.parametrize(("spread", "is_polynomial"), [("2 mm", True), ("10 cm", False)])
-def test_a_large_batch_gives_what_single_sets_do(study, spread, is_polynomial):
+def test_a_polynomial_meets_the_resolution_made_anew(study, spread, is_polynomial, monkeypatch):
     resolution = {"flight_path": prior("20 m", spread), "time_fwhm": prior("200 ns", "20 ns")}
-    assembly = assemble(study(resolution=resolution).design)
-    problem, (term,) = assembly.problem, assembly.terms
-    values = problem.prior.draw(32, 0)
-    values[-1, 0] += 8 * problem.prior.std[-1]
+    design = study(resolution=resolution).design
+    problem, values = assemble(design).problem, design.prior.draw(8, 0)
+    values[-1, 0] += 8 * design.prior.std[-1]
     outputs, jacobian = problem.model.linearise(values[problem.model_rows])
-    singly = np.hstack([term.calculated(outputs[:, [i]], values[:, [i]]) for i in range(32)])
-    errors = np.abs(term.calculated(outputs, values) - singly).max(0)
+    found = problem.terms[0].calculated(outputs, values)
+    monkeypatch.setattr(free_operators, "_DEGREES", ())
+    (exact,) = assemble(design).problem.terms
+    errors = np.abs(found - exact.calculated(outputs, values)).max(0)
     assert errors[0] < 1e-12
     assert (errors.max() > 1e-12) == is_polynomial
     assert errors.max() < 1e-5
-    together = term.expand(outputs[:, 1:], jacobian[..., 1:], values[:, 1:]).gradient[:, 0]
-    alone = term.expand(outputs[:, [1]], jacobian[..., [1]], values[:, [1]]).gradient[:, 0]
-    np.testing.assert_allclose(together, alone, rtol=1e-3)
+    inside = outputs[:, 1:], jacobian[..., 1:], values[:, 1:]
+    gradient, expected = (term.expand(*inside).gradient for term in (problem.terms[0], exact))
+    assert (np.abs(gradient - expected) <= 1e-3 * np.abs(expected).max(1, keepdims=True)).all()
 
 
 def test_derivatives_by_every_variable_meet_finite_differences(study):

@@ -77,6 +77,9 @@ def coupled(
             precision, constant, _ = _integrated([member], data, unstated.sizes)
             if member.is_whole and isinstance(term, GaussianTerm):
                 terms[member.place] = term.with_precision(precision, constant)
+            elif member.directions is not None and isinstance(term, GaussianTerm):
+                terms[member.place] = term.with_projected(member.directions, precision, constant)
+                continue
             else:
                 couplings.append(Coupling(scope.bound, [member], precision, constant))
         if not member.is_whole:
@@ -176,13 +179,14 @@ def _member(
         added = np.sqrt(block.total_variance(scatter) - block.variance)
         experiment = experiment._replace(measurement=widened(experiment.measurement, added))
         term = term_for(experiment, Whitening(experiment.measurement), scope)
-        directions = block.columns[:, :-1]
+        columns = block.columns[:, :-1]
         if block.starts is not None:
-            directions = np.hstack([directions, block.by_point(np.eye(len(block.starts)))])
-        basis = np.linalg.qr(term.whitening(directions))[0]
+            columns = np.hstack([columns, block.by_point(np.eye(len(block.starts)))])
+        basis = np.linalg.qr(term.whitening(columns))[0]
         residuals = Linear(Matrix(basis.T), term.whitened[0])
+    directions = basis if is_projected else None
     basis = frame.turn(term.whitening.undo(np.eye(points) if basis is None else basis))
     is_whole, counted = term.gaussian and not is_projected, frame.log_volume
     if not is_whole:
         counted += term.whitening.log_determinant - points / 2 * math.log(2 * math.pi)
-    return Member(place, term, residuals, basis, is_whole, counted)
+    return Member(place, term, residuals, basis, is_whole, counted, directions)

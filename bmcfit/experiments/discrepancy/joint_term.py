@@ -30,6 +30,8 @@ class Member(NamedTuple):
     """Whether m is all of its residuals. If not, its own term still counts."""
     counted: float
     """What the coupling must take off its ln p: the frame's volume, and that term's constant."""
+    directions: Array | None = None
+    """(points, len(m)) if m are the projections of its whitened residuals on these."""
 
     @property
     def width(self) -> int:

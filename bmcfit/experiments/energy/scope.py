@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from copy import copy
 from functools import cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,7 @@ Value: TypeAlias = float | str
 """A fixed number, or the name of a variable."""
 Mixture: TypeAlias = Mapping[Reaction, float]
 """A cross section per atom of a sample: each nuclide's reaction, with its atom fraction."""
+_Made = TypeVar("_Made")
 
 HOTTEST = 1e6
 """The limit of a temperature, in K."""
@@ -113,6 +114,12 @@ class Scope:
         """The model on these grids, which is made once."""
         self.memo: dict[Hashable, Any] = {}
         """What is costly to make, for all scopes that come from this one."""
+
+    def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
+        if key not in self.memo:
+            self.memo[key] = make()
+        made: _Made = self.memo[key]
+        return made
 
     def with_scale(self, scale: EnergyScale) -> "Scope":
         scope = copy(self)

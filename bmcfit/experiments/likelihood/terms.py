@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -153,6 +154,21 @@ class GaussianTerm(ExperimentTerm):
         term._residuals, term._constant = Linear(root, self._residuals), constant
         return term
 
+    def with_projected(self, basis: Array, precision: Array, constant: float) -> "GaussianTerm":
+        """The term in which mᵀ `precision` m replaces mᵀm, and whose ln p gains the `constant`.
+
+        m are its `whitened` residuals' projections on an orthonormal `basis` (points, c).
+        """
+        term, (residuals, basis) = copy(self), self._beside(basis)
+        shares, directions = np.linalg.eigh(precision)
+        shrink = Shrinkage(basis @ directions, 1 - np.sqrt(shares.clip(0)))
+        term._residuals, term._constant = Linear(shrink, residuals), self._constant + constant
+        return term
+
+    def _beside(self, columns: Array) -> tuple[Expression, Array]:
+        """Residuals and columns that have the scalar products of `whitened` and these."""
+        return self.whitened[0], columns
+
     def chi2(self, outputs: Array, values: Array) -> Array:
         return self._chunked(self._chi2, outputs, values)
 
@@ -172,6 +188,26 @@ class GaussianTerm(ExperimentTerm):
         products = gram(stack)
         log_likelihood = self._constant - 0.5 * products[-1, -1]
         return Expansion(log_likelihood, products[-1, :-1], products[:-1, :-1])
+
+
+class Shrinkage(NamedTuple):
+    """An operator that takes off a share (c,) along each of some orthonormal directions (n, c)."""
+
+    directions: Array
+    shares: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.directions)
+
+    def __call__(self, features: Array) -> Array:
+        by_set = np.moveaxis(features, -1, 0)
+        flat = by_set.reshape(-1, self.width)
+        shrunk = flat - (flat @ self.directions * self.shares) @ self.directions.T
+        return np.moveaxis(shrunk.reshape(by_set.shape), 0, -1)
+
+    def block(self, points: slice) -> Array:
+        return self(np.eye(self.width))[points]
 
 
 def gram(stack: Array) -> Array:

@@ -1,8 +1,9 @@
 """Cross sections as one experiment sees them: at its temperature, and with its resolution."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection
 from copy import copy
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -51,12 +52,13 @@ Sites: TypeAlias = Panels | Array
 """The nodes of panels, or some values of w = √E, for true energies."""
 Curve: TypeAlias = Callable[["BroadenedScope", Sites], Expression]
 """A quantity before the resolution acts, which is written in the scope's `doppler_broadened`."""
-_Made = TypeVar("_Made")
 
 _COLDEST = 1 / 16
 """A free temperature is provided for down to this share of its typical value."""
 _STEP = 1e-4
 """Of the central differences by a resolution's variables, in their priors' standard deviations."""
+_TRIAL_ROWS = 1000
+"""On which the degree of a free resolution's polynomial is chosen. A limit of time."""
 _SMALL_FRACTION = 0.02
 """Where a transmission or a yield is below this, its error need not shrink further with it."""
 
@@ -100,12 +102,6 @@ class BroadenedScope(Scope):
         with np.errstate(all="ignore"):
             outputs = self.once("typical outputs", lambda: self.stage()(values[self.bound.rows]))
             return expression.value(outputs, values)[:, 0]
-
-    def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
-        if key not in self.memo:
-            self.memo[key] = make()
-        made: _Made = self.memo[key]
-        return made
 
     def at_typical_temperature(self) -> "BroadenedScope":
         """In which curves cost less to make."""
@@ -220,13 +216,15 @@ class BroadenedScope(Scope):
             curve(self, panels),
             np.array([self.focus.low, self.focus.high])[:, rows, None],
         )
+        of_few, _ = self._instrument(at(quadrature.energies[:: -(-len(knots) // _TRIAL_ROWS)]))
+        at_focus = cache(lambda: self.typical_value(folded)[:, None])
         return Convolved(
             operator,
             folded,
             rows,
             _STEP * self.focus.std[rows],
             Ellipsoid(ends.mean(0), (ends[1] - ends[0]) / 2),
-            lambda: self.typical_value(folded)[:, None],
+            lambda values: convolution(panels, of_few(values))(at_focus()),
         )
 
     def panels(self, reactions: Collection[Reaction], low: Array, high: Array) -> Panels:

@@ -16,7 +16,7 @@ from bmcfit.inference.sobol import Sobol
 
 # Tuned on Rh-103 and on made-up ladders. They steer only the effort.
 _FEW_DERIVATIVES = 16  # up to which it costs less to apply every operator than to mix them
-_LARGE_BATCH, _DEGREES, _TESTS = 16, (2, 3, 4, 6, 9, 13, 19), 8
+_DEGREES, _TESTS = (2, 3, 4, 6, 9, 13, 19), 8
 _MOST_TERMS, _MOST_ROWS = 60, 1_000_000  # limits of memory; the second is for all terms together
 _TOLERANCE = 1e-5
 """Of a polynomial's curve, relative to that plus its mean. The panels themselves err as much."""
@@ -132,9 +132,9 @@ class ChebyshevProducts(NamedTuple):
 class Convolved(Expression):
     """A curve under an `operator` that is made anew for each set of the variables `rows`.
 
-    Derivatives by those are central differences, with the given `steps`. For a large batch within
-    the `region`, a polynomial in the variables takes the operator's place, if one is found that
-    gives the same for the `typical` curve (nodes, 1).
+    Derivatives by those are central differences, with the given `steps`. Within the `region`, a
+    polynomial in the variables takes the operator's place, if one will do for the `trial`: what
+    some of the operator's rows make of a typical curve.
     """
 
     def __init__(
@@ -144,11 +144,11 @@ class Convolved(Expression):
         rows: Sequence[int],
         steps: Array,
         region: Ellipsoid,
-        typical: Callable[[], Array],
+        trial: Callable[[Array], Array],
     ) -> None:
         self._operator, self._curve, self._own, self._steps = operator, curve, list(rows), steps
         self._region, self.rows = region, union((curve.rows, tuple(rows)))
-        self._polynomial = cache(lambda: _polynomial(operator, region, typical()))
+        self._polynomial = cache(lambda: _polynomial(operator, region, trial))
 
     def leading(self, count: int) -> Expression:
         twin = copy(self)
@@ -158,7 +158,7 @@ class Convolved(Expression):
 
     def _shortcut(self, values: Array) -> tuple[Mixed | None, IntArray]:
         """The polynomial, if it serves, and the sets that lie outside its region."""
-        if values.shape[1] < _LARGE_BATCH or not (found := self._polynomial()):
+        if not (found := self._polynomial()):
             return None, np.arange(values.shape[1])
         is_inside = (self._region.unit(values[self._own]) ** 2).sum(0) < 1
         return Mixed(*found, self._curve, (*self._own,)), np.flatnonzero(~is_inside)
@@ -205,23 +205,23 @@ class Convolved(Expression):
 
 
 def _polynomial(
-    operator: Callable[[Array], Banded], region: Ellipsoid, curve: Array
+    operator: Callable[[Array], Banded], region: Ellipsoid, trial: Callable[[Array], Array]
 ) -> tuple[BandedFamily, ChebyshevProducts] | None:
-    """The lowest one whose least-squares fit to the operator meets it for this curve."""
+    """The lowest one whose least-squares fit to the operator would meet it in the trial."""
     tested = region.points(_TESTS, "tested")
-    exact = np.hstack([operator(each)(curve) for each in tested.T])
+    exact = np.hstack([*map(trial, tested.T)])
     allowed = _TOLERANCE * (np.abs(exact) + np.abs(exact).mean())
+    height = operator(region.centre[:, 0]).height
     for degree in _DEGREES:
         terms = math.comb(degree + len(tested), degree)
-        if terms > _MOST_TERMS or terms * len(exact) > _MOST_ROWS:
+        if terms > _MOST_TERMS or terms * height > _MOST_ROWS:
             break
         products, points = (
             ChebyshevProducts.up_to(region, degree),
             region.points(2 * terms, "fitted"),
         )
-        # The curves alone show whether this degree will do, and take far less room.
         inverse = np.linalg.pinv(products(points))
-        curves = np.hstack([operator(each)(curve) for each in points.T])
+        curves = np.hstack([*map(trial, points.T)])
         if (np.abs(curves @ (products(tested) @ inverse).T - exact) <= allowed).all():
             family = BandedFamily([operator(each) for each in points.T])
             return BandedFamily([family.mixed(each) for each in inverse]), products

@@ -47,7 +47,7 @@ class FreeLevel(NamedTuple):
     """In eV, as the coldest sample shows it."""
 
 
-class Cluster(NamedTuple):
+class LevelCluster(NamedTuple):
     levels: list[FreeLevel]
     low: float
     high: float
@@ -82,7 +82,7 @@ def free_levels(design: Design, count: int) -> list[FreeLevel]:
     return sorted({each.rows[0]: each for each in found}.values(), key=lambda e: values[e.rows[0]])
 
 
-def _clusters(design: Design, levels: list[FreeLevel], values: Array) -> Iterator[Cluster]:
+def _clusters(design: Design, levels: list[FreeLevel], values: Array) -> Iterator[LevelCluster]:
     """Runs of levels that overlap, or could. A long run is cut at its widest gaps."""
     rows = [each.rows[0] for each in levels]
     energy, std, width = values[rows], design.prior.std[rows], np.array([e.width for e in levels])
@@ -98,10 +98,10 @@ def _clusters(design: Design, levels: list[FreeLevel], values: Array) -> Iterato
             cut = first + 1 + int(inner.argmax())
             pending += [(cut, last), (first, cut)]
         else:
-            yield Cluster(levels[first:last], low[first:last].min(), high[first:last].max())
+            yield LevelCluster(levels[first:last], low[first:last].min(), high[first:last].max())
 
 
-def _points(design: Design, cluster: Cluster) -> list[IntArray]:
+def _points(design: Design, cluster: LevelCluster) -> list[IntArray]:
     """Of each experiment."""
     return [
         np.flatnonzero(
@@ -113,7 +113,9 @@ def _points(design: Design, cluster: Cluster) -> list[IntArray]:
     ]
 
 
-def _own_design(design: Design, cluster: Cluster, values: Array) -> tuple[Design, IntArray] | None:
+def _own_design(
+    design: Design, cluster: LevelCluster, values: Array
+) -> tuple[Design, IntArray] | None:
     """The cluster's points, and its variables followed by the experiments' own ones."""
     pairs = zip(design.experiments, _points(design, cluster), strict=True)
     experiments = tuple(each.take(points) for each, points in pairs if points.size)
@@ -134,7 +136,7 @@ def _own_design(design: Design, cluster: Cluster, values: Array) -> tuple[Design
     return design._replace(n=len(own), prior=prior, model=model, experiments=experiments), rows
 
 
-def _starts(design: Design, cluster: Cluster, values: Array) -> Array:
+def _starts(design: Design, cluster: LevelCluster, values: Array) -> Array:
     """(d, S) `values`; each level at many energies with its prior's widths; pairs swapped."""
     prior, starts = design.prior, [values]
     for place, level in enumerate(cluster.levels):
@@ -160,7 +162,7 @@ class _Found(NamedTuple):
     """Whether the first is clearly better than the minimum that the search began in."""
 
 
-def _search(design: Design, cluster: Cluster, values: Array) -> _Found:
+def _search(design: Design, cluster: LevelCluster, values: Array) -> _Found:
     if (own := _own_design(design, cluster, values)) is None:
         return _Found(values[:, None], np.ones(1), False)
     problem, rows = assemble(own[0]).problem, own[1][: own[0].n]
@@ -183,7 +185,7 @@ def _squares(assembly: Assembly, values: Array) -> list[Array]:
     ]
 
 
-def _is_poor(design: Design, cluster: Cluster, squares: list[Array], usual: float) -> bool:
+def _is_poor(design: Design, cluster: LevelCluster, squares: list[Array], usual: float) -> bool:
     pairs = zip(squares, _points(design, cluster), strict=True)
     own = np.concatenate([each[points] for each, points in pairs]) / usual
     return bool(own.sum() > len(own) + _POOR_FIT * math.sqrt(2 * len(own)))
@@ -226,7 +228,7 @@ def find_minima(assembly: Assembly, treatment: str) -> tuple[Array, Array]:
         std = standard_deviations(np.linalg.inv(found.hessian[0])) * slope[:count, 0]
         return values[:, 0], float(found.cost[0]), np.append(std, prior.std[count:])
 
-    def is_wide(cluster: Cluster) -> bool:
+    def is_wide(cluster: LevelCluster) -> bool:
         return any(prior.std[e.rows[0]] > _WIDE_PRIOR * e.width for e in cluster.levels)
 
     start = _aligned(design, density, prior.mean)

@@ -25,10 +25,17 @@ class BandedTerm(GaussianTerm):
     def __init__(self, experiment: Experiment, scope: Scope, whitening: Whitening) -> None:
         super().__init__(experiment, scope, whitening)
         self._by_point = self._residuals
-        if self._short is None and whitening.matrix is None:
-            scale = whitening(np.ones((self.points, 1)))
-            if found := _shortened(self._t, experiment.measurement.value, scale):
-                self._residuals, self.width = found
+        if found := self._shortened(np.empty((self.points, 0))):
+            self._residuals, self.width = found[0], len(found[1])
+
+    def _shortened(self, columns: Array) -> tuple[Expression, Array] | None:
+        if self._short or self.whitening.matrix is not None:
+            return None
+        scale = self.whitening(np.ones((self.points, 1)))
+        return _shortened(self._t, self.experiment.measurement.value, scale, columns)
+
+    def _beside(self, columns: Array) -> tuple[Expression, Array]:
+        return self._shortened(columns) or super()._beside(columns)
 
     @cached_property
     def whitened(self) -> tuple[Expression, Array | None]:
@@ -39,8 +46,13 @@ class BandedTerm(GaussianTerm):
         return blocks(batch, max(_BATCH_VALUES // self.points, 1))
 
 
-def _shortened(t: Expression, measured: Array, scale: Array) -> tuple[Expression, int] | None:
-    """The short residuals and their number, if t has that form. `scale` (points, 1) whitens."""
+def _shortened(
+    t: Expression, measured: Array, scale: Array, beside: Array
+) -> tuple[Expression, Array] | None:
+    """The short residuals and the short columns `beside` them, if t has that form.
+
+    `scale` (points, 1) whitens.
+    """
     monomials = t.monomials() or []
     linear = next((each.linear for each in monomials if each.linear), None)
     if linear is None or any(each.linear not in (None, linear) for each in monomials):
@@ -62,7 +74,7 @@ def _shortened(t: Expression, measured: Array, scale: Array) -> tuple[Expression
         [scale * (group[0].weight if key else 1) for key, group in by_weight.items()]
     )
     full = np.hstack([*(scale * each.weight for each in plain), -scale * measured[:, None]])
-    bands, columns = _triangle(operator, weights, full)
+    bands, columns = _triangle(operator, weights, np.hstack([full, beside]))
 
     def product(monomial: Monomial, first: Expression) -> Expression:
         return reduce(mul, map(Variable, monomial.rows), first)
@@ -71,7 +83,7 @@ def _shortened(t: Expression, measured: Array, scale: Array) -> tuple[Expression
     for band, (key, group) in zip(bands, by_weight.items(), strict=True):
         factor = total(product(each, Constant(1.0 if key else each.weight)) for each in group)
         parts.append(Linear(band, linear.features) * factor)
-    return total(parts) + columns[:, -1], len(columns)
+    return total(parts) + columns[:, len(plain)], columns[:, len(plain) + 1 :]
 
 
 def _triangle(operator: Banded, weights: Array, full: Array) -> tuple[list[Banded], Array]:

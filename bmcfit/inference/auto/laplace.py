@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
+from bmcfit.inference.auto.marginals import MarginalMaps, learn_maps
 from bmcfit.inference.auto.warp import SMALLEST_SLOPE, warp
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares.gauss_newton import Minima, minimise
@@ -47,6 +48,19 @@ class Laplace:
         self._metric[: len(pivots), 0] = 1 / (known[pivots].std(axis=1) + 1e-12)
         self.guess: Callable[[Array], Array] = self._from_nearest
         """Where the fit at each of (d, B) starts, (f, B)."""
+        self.maps: MarginalMaps | None = None
+
+    def learn_marginals(self, fits: Minima, seed: int) -> None:
+        """Correct the steps' distributions, as they are at some of these typical fits."""
+
+        def log_density(steps: Array) -> Array:
+            w, log_jacobian = self._displace(
+                fits.take(np.arange(steps.shape[2]) % len(fits.cost)), steps
+            )
+            logs = self.density.log_density(w.reshape(len(w), -1))[0]
+            return np.asarray(logs.reshape(w.shape[1:]) + log_jacobian)
+
+        self.maps = learn_maps(log_density, len(self.inner), seed)
 
     def _from_nearest(self, w: Array) -> Array:
         """v̂ of the nearest known minimum, plus its linear response to the change in u and θ."""
@@ -127,7 +141,10 @@ class Laplace:
             steps = np.sinh(stretch * normals) * (core / stretch)
             log_inverse_q += np.log(core * np.cosh(stretch * normals)).sum(0)
         if_normal = log_inverse_q - 0.5 * (steps * steps).sum(0)
-        w, log_jacobian = self._displace(fits, np.concatenate([steps, -steps], axis=1))
+        steps = np.concatenate([steps, -steps], axis=1)
+        steps, of_maps = self.maps(steps) if self.maps else (steps, 0.0)
+        w, log_jacobian = self._displace(fits, steps)
+        log_jacobian += of_maps
         log_density, values = self.density.log_density(w.reshape(len(w), -1))
         log_ratio = log_density.reshape(w.shape[1:]) + np.tile(log_inverse_q, (2, 1)) + log_jacobian
         return values.reshape(w.shape), log_ratio, np.tile(if_normal, (2, 1))

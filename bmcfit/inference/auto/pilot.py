@@ -153,6 +153,9 @@ class _Pilot:
         else:
             fits = fits._replace(hessian=fits.hessian[:, laplace.inner[:, None], laplace.inner])
         divergence, nearly_normal = _test_normality(laplace, fits, self.seed)
+        if divergence > _DIVERGENCE and has_costly_model(self.density):
+            laplace.learn_marginals(fits, self.seed)
+            divergence, nearly_normal = _test_normality(laplace, fits, self.seed)
         if not nearly_normal:
             return _MorePivots(centre, centre[:, :0], fits.w)
         if self.density.drawn.size and has_costly_model(self.density):

@@ -103,12 +103,19 @@ def study_of(result: Result, name: str = "result") -> Study:
     return study._replace(design=design)
 
 
-def prepare(study: Study) -> Assembly:
+def accepted(study: Study) -> Assembly:
     """The problem, once the study's solver is known to accept it. This may run the model."""
     with study.root["experiments"].blame():
         assembly = assemble(study.design)
     with study.root["solver"].blame():
         check(assembly.problem, study.settings)
+    return assembly
+
+
+def prepare(study: Study) -> Assembly:
+    """The same, with whatever depends on a first fit."""
+    assembly = accepted(study)
+    with study.root["solver"].blame():
         if study.design.model.surfaces is not None:
             from bmcfit.experiments.shielding.centring import centred
 

@@ -30,7 +30,7 @@ def with_data(deck, energies, values, noise):
     return deck | {"experiments": {"foil": deck["experiments"]["foil"] | {"data": data}}}
 
 
-def made_up(folder, kinds, seed, *, truth=None, noise=0.01, reach=None, **keys):
+def made_up(folder, kinds, seed, *, truth=None, noise=0.01, reach=None, points=120, **keys):
     """The deck, and the true values by name. Those that `truth` leaves out come from the prior.
 
     `reach` replaces the energies' prior uncertainty. The `keys` are the experiment's.
@@ -57,7 +57,7 @@ def made_up(folder, kinds, seed, *, truth=None, noise=0.01, reach=None, **keys):
     for item in deck["model"]["vary"] if reach else ():
         item["energy"] = reach
     rng = np.random.default_rng(seed)
-    energies = np.concatenate([np.linspace(*ranges[kind], 120) for kind in kinds])
+    energies = np.concatenate([np.linspace(*ranges[kind], points) for kind in kinds])
     design = study_of_deck(with_data(deck, energies, rng.random(len(energies)), noise)).design
     drawn = design.prior.values(rng.standard_normal((len(design.names), 1)))[:, 0]
     named = dict(zip(design.names, drawn.tolist(), strict=True)) | (truth or {})

@@ -1,6 +1,7 @@
 """Fits of made-up resonances: the search for minima, the three solvers, and the stored result."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -153,6 +154,23 @@ def test_a_missing_level_is_a_misfit(tmp_path):
     deck, _ = made_up(tmp_path, ["doublet"], 7, truth={"E@20": 19.8, "E@20.14": 20.3})
     deck["parameters"] = {"E@20.14": 30, "Gn@20.14": 1e-9, "Gg@20.14": 0.08}
     assert "the data disagree" in bmcfit.run(deck).faults[0]
+
+
+def test_a_missing_level_is_not_hidden_by_many_points_that_fit(tmp_path):
+    deck, _ = made_up(tmp_path, ["plain"], 7, points=3000)
+    rows = np.array(deck["experiments"]["foil"]["data"]["rows"])
+    assert bmcfit.run(deck, overrides=FIT).converged
+    rows[:, 1] -= 0.02 * np.exp(-(((rows[:, 0] - 12.8) / 0.02) ** 2))
+    deck["experiments"]["foil"]["data"]["rows"] = rows.tolist()
+    result = bmcfit.run(deck, overrides=FIT)
+    assert result.misfit.chi2 < 1.1 * len(rows)
+    assert re.search(r"miss the fit together.* below from 12\.7", result.faults[0])
+
+
+def test_a_refuted_prior_is_not_hidden_either(tmp_path):
+    deck, _ = made_up(tmp_path, ["plain"], 7, truth={"E@12": 12.06}, points=2000, reach=0.01)
+    (fault,) = bmcfit.run(deck, overrides=FIT).faults
+    assert "over 5 standard deviations from the prior of E@12" in fault
 
 
 def test_panels_that_are_too_wide_are_halved_or_reported(tmp_path, monkeypatch):

@@ -43,8 +43,11 @@ def strongest_runs(residuals: Array, limit: float, most: int) -> list[ResidualRu
     return runs
 
 
-def run_warnings(experiments: Sequence[Experiment], fit: LinearFit) -> tuple[str, ...]:
-    """Where the runs are. Points with a full covariance have no residuals of their own."""
+def find_runs(experiments: Sequence[Experiment], fit: LinearFit) -> tuple[float, tuple[str, ...]]:
+    """The largest |z|, and a message on where the runs are, if there are any.
+
+    Points with a full covariance have no residuals of their own.
+    """
     equations, found = fit.equations, []
     sums = len(_LENGTHS) * sum(len(each.measurement.value) for each in experiments)
     limit = -float(normal_quantile(np.array([IMPROBABLE / 2 / sums]))[0])
@@ -60,9 +63,9 @@ def run_warnings(experiments: Sequence[Experiment], fit: LinearFit) -> tuple[str
                 (abs(z), f"{each.name} is {abs(z):.1f} standard deviations {side} {where}")
             )
     if not found:
-        return ()
+        return 0.0, ()
     named = "; ".join(text for _, text in sorted(found, reverse=True)[:_MOST_NAMED])
-    return (
+    return max(found)[0], (
         f"neighbouring points miss the fit together, most of all where {named}. The uncertainties "
         "do not allow for this, even with `unrecognized`: look there for a missing level, or for a "
         "line shape that the resolution, the temperature or a background gets wrong",

@@ -14,6 +14,7 @@ from bmcfit.inference.special import TINY, chi2_survival
 _MATERIAL = 1.25  # χ² for each point: with very many points, a trifle is significant
 _BLUNDER = 0.225  # a relative error between a fifth, which real sets have, and a quarter
 _SIGNIFICANT = 5.0  # statistical standard deviations, under which a large error may be noise
+_GROSS_RUN = 10.0  # standard deviations: precise data on one resonance reach 7 by its line shape
 _MOST_NAMED = 4
 _TOO_MUCH = "which is too much for an unstated error"
 
@@ -30,11 +31,31 @@ def judge(
     if analysis is None:
         return Findings()
     faults, warnings = _of_misfit(design, misfit, analysis, accept_misfit)
-    if design.model.model.has_levels:
-        from bmcfit.experiments.discrepancy.runs import run_warnings
+    if not design.model.model.has_levels:
+        return Findings(faults, warnings)
+    from bmcfit.experiments.discrepancy.runs import find_runs
 
-        warnings += run_warnings(design.experiments, analysis.fit)
-    return Findings(faults, warnings)
+    # Thousands of points that fit would hide a few that do not, or a prior that the data refute.
+    largest, runs = find_runs(design.experiments, analysis.fit)
+    refuted = (*(runs if largest > _GROSS_RUN else ()), *_far_priors(design, misfit))
+    warnings += () if largest > _GROSS_RUN else runs
+    return (
+        Findings(faults, warnings + refuted)
+        if accept_misfit
+        else Findings(faults + refuted, warnings)
+    )
+
+
+def _far_priors(design: Design, misfit: GoodnessOfFit) -> tuple[str, ...]:
+    far = [row for row in np.argsort(-misfit.by_prior) if misfit.by_prior[row] > _SIGNIFICANT**2]
+    named = (
+        f"{design.names[row]} ({misfit.by_prior[row] ** 0.5:.1f})" for row in far[:_MOST_NAMED]
+    )
+    finding = (
+        f"the fit lies over {_SIGNIFICANT:g} standard deviations from the prior of "
+        f"{', '.join(named)}: move or widen it, or look for {_usual_blunders(design)}"
+    )
+    return (finding,) if far else ()
 
 
 def _of_misfit(

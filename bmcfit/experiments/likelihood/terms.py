@@ -104,11 +104,12 @@ class ExperimentTerm:
     def locate(self, outputs: Array, values: Array) -> str:
         measurement = self.experiment.measurement
         point = np.argmin(np.isfinite(self.calculated(outputs, values)[:, 0]))
-        low, high = measurement.energy_low[point] / 1e3, measurement.energy_high[point] / 1e3
+        unit, size = ("keV", 1e3) if measurement.energy_high[point] >= 1e3 else ("eV", 1.0)
+        low, high = measurement.energy_low[point] / size, measurement.energy_high[point] / size
         label = self.experiment.observable.label
         if low < high:
-            return f"{label} from {low:g} to {high:g} keV"
-        return f"{label} at {low:g} keV" if low else label
+            return f"{label} from {low:g} to {high:g} {unit}"
+        return f"{label} at {low:g} {unit}" if low else label
 
     def expand(self, outputs: Array, jacobian: Array, values: Array) -> Expansion:
         size = _batch_size(self.width * (self._layout.size + 1))

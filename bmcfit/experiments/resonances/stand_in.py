@@ -15,7 +15,7 @@ from bmcfit.inference.stand_in import first_close, training_values
 
 # Tuned on made-up ladders. They steer only the effort.
 _RUNS_PER_TERM, _FEWEST_RUNS, _LEAST_SAVING = 4, 256, 3
-_MOST_ERROR = 0.01
+_MOST_ERROR = 0.02
 """A convention: a prediction's root mean square error, in its standard deviations."""
 
 

@@ -158,8 +158,8 @@ class _Pilot:
             divergence, nearly_normal = _test_normality(laplace, fits, self.seed)
         if not nearly_normal:
             return _MorePivots(centre, centre[:, :0], fits.w)
-        if self.density.drawn.size and has_costly_model(self.density):
-            more = max(fits_to_make(self.density) - _TESTED_FITS, _TESTED_FITS // 2)
+        if count := fits_to_make(self.density):
+            more = max(count - _TESTED_FITS, _TESTED_FITS // 2)
             wide = plain._replace(widths=np.full_like(plain.widths, _NUISANCE_WIDTHS[0]))
             fits = Minima.joined([fits, laplace.fit(wide.draw(more, self.seed, "regression")[0])])
             laplace = cheapest(laplace, laplace, fits, np.ones(len(fits.cost)), self.seed)

@@ -8,7 +8,8 @@ on the variables and their squares, and on the products of a few parameters:
 
 That needs one run of the model and no derivatives. It takes the fit's place if it is close enough,
 with one mean Hessian or else with one that is regressed on the same features. Otherwise it starts
-the fit. As ever, a poor proposal costs only efficiency.
+the fit. With no pivots, or a model of thousands of outputs, v̂ is only a quadratic in u and θ.
+As ever, a poor proposal costs only efficiency.
 """
 
 from copy import copy
@@ -21,11 +22,13 @@ from bmcfit.inference.auto.laplace import Laplace
 from bmcfit.inference.density import PosteriorDensity
 from bmcfit.inference.least_squares.gauss_newton import Minima
 from bmcfit.inference.moments import resample
+from bmcfit.inference.stand_in import has_stand_in
 
 # Tuned on the reference cases and on first decks from real data. They steer only the effort.
 _TEMPERING = 0.3  # the power of the weights with which fits count, so that the tails do too
 _FITS_PER_FEATURE, _TESTED_FITS = 4, 192
-_MOST_OUTPUTS, _FITS_PER_HELD_FEATURE, _FEW_TESTED_FITS = 1000, 2, 24
+_FEW_OUTPUTS, _MOST_OUTPUTS = 100, 1000
+_FITS_PER_HELD_FEATURE, _FEW_TESTED_FITS = 2, 24
 _MARGIN = 0.5  # of the range of the known minima, beyond which none is predicted
 _MOST_PAIRED = 12  # parameters: the products of more would need too many fits
 _RIDGE = 1e-10  # for standardised features, of which many outputs are nearly the same
@@ -41,7 +44,7 @@ def _pairs(density: PosteriorDensity) -> tuple[IntArray, IntArray]:
 
 def fits_needed(density: PosteriorDensity, pivots: int) -> int:
     """To learn from."""
-    if has_costly_model(density):
+    if has_costly_model(density) or not pivots:
         held = len(density.drawn) + pivots
         return _FITS_PER_HELD_FEATURE * (held + len(_held_pairs(held)[0]))
     features = 2 * len(density.varied) + len(_pairs(density)[0]) + density.problem.outputs
@@ -175,8 +178,9 @@ class _OneHessian(Amortised):
 
 
 def fits_to_make(density: PosteriorDensity) -> int:
-    """For a regression on θ alone, with those that test it."""
-    return fits_needed(density, 0) + _FEW_TESTED_FITS
+    """For a regression on θ alone, with those that test it. It is 0 if fits are too cheap."""
+    is_cheap = has_stand_in(density.model) or density.problem.outputs < _FEW_OUTPUTS
+    return 0 if is_cheap or not density.drawn.size else fits_needed(density, 0) + _FEW_TESTED_FITS
 
 
 def cheapest(
@@ -191,7 +195,7 @@ def cheapest(
     if np.count_nonzero(weights) < fits_needed(laplace.density, len(laplace.pivots)):
         return other
     # From the other end, since `other` may know the fits that come first in such a choice.
-    is_costly = has_costly_model(laplace.density)
+    is_costly = has_costly_model(laplace.density) or not laplace.pivots.size
     count = _FEW_TESTED_FITS if is_costly else _TESTED_FITS
     tested = len(weights) - 1 - resample(np.sqrt(weights[::-1]), count)
     exact, hessian = fits.take(tested), np.tensordot(weights / weights.sum(), fits.hessian, 1)

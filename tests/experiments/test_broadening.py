@@ -300,6 +300,7 @@ def test_the_short_residuals_give_the_chi_square_of_all_points(study, shape, res
     [
         ({"temperature": None}, "give no temperature"),
         ({"temperature": 300}, "needs its unit"),
+        ({"temperature": prior("300 K", "200 K")}, "almost 0 K"),
         ({"resolution": None}, "resolution: none"),
         ({"resolution": {"flight_path": 20}}, "needs its unit"),
         ({"resolution": {"time_fwhm": "2 ns"}}, "flight_path"),

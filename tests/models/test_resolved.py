@@ -170,6 +170,7 @@ def test_an_impossible_level_is_refused_at_its_line(tmp_path, row, cause):
     [
         ({"header": HEADER.replace("Gn_eV", "Gn")}, "has no unit"),
         ({"header": HEADER.replace("Gn_eV", "gGn_eV")}, "no column is headed Gn"),
+        ({"header": HEADER.replace("Gf2", "fission2")}, "head it Gf1 or Gf2"),
         ({"scattering_radius": 0.0948}, "expected a radius"),
         ({"formalism": "multilevel"}, "no negative widths"),
         ({"defect": "auto"}, "smooth defect"),

@@ -26,6 +26,7 @@ from bmcfit.experiments.resonances.convolution import (
     convolution,
 )
 from bmcfit.experiments.resonances.doppler import (
+    COLDEST,
     FreeGas,
     TemperatureWeights,
     reach_of,
@@ -53,8 +54,6 @@ Sites: TypeAlias = Panels | Array
 Curve: TypeAlias = Callable[["BroadenedScope", Sites], Expression]
 """A quantity before the resolution acts, which is written in the scope's `doppler_broadened`."""
 
-_COLDEST = 1 / 16
-"""A free temperature is provided for down to this share of its typical value."""
 _STEP = 1e-4
 """Of the central differences by a resolution's variables, in their priors' standard deviations."""
 _TRIAL_ROWS = 1000
@@ -115,7 +114,7 @@ class BroadenedScope(Scope):
         if not isinstance(value, str):
             return value, value
         row = self.row(value)
-        return max(self.focus.low[row], _COLDEST * self.typical(value)), self.focus.high[row]
+        return max(self.focus.low[row], COLDEST * self.typical(value)), self.focus.high[row]
 
     def bins(
         self, mixture: Mixture, low: Array, high: Array, kinks: Array | None = None

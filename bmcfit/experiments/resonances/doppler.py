@@ -17,6 +17,10 @@ BOLTZMANN = 8.617333262e-5
 """In eV/K."""
 # Derived: the kernel beyond these, in units of u, holds 10⁻¹⁰ and 10⁻⁶ of the integral.
 _REACH, _SLOWEST = 4.7, 0.01
+COLDEST = 1 / 16
+"""A free temperature is provided for down to this share of its typical value."""
+_EXTRAPOLATED = 0.05
+"""As a share of the range of ln T that is provided for."""
 _TOLERANCE = 1e-6
 """Of the polynomial in ln T that takes the place of a free temperature's kernel."""
 
@@ -66,7 +70,13 @@ class TemperatureWeights(NamedTuple):
         return cls(ChebyshevGrid([Segment(0.0, low, high, max(size, 2))]))
 
     def __call__(self, values: Array) -> Array:
-        return self.nodes.basis(values[0])
+        return self.nodes.basis(self._near(values[0]))
+
+    def _near(self, temperatures: Array) -> Array:
+        """Further out, a polynomial would run away. The check at the answer sees what this does."""
+        ((_, low, high, _),) = self.nodes.segments
+        margin = (high / low) ** _EXTRAPOLATED
+        return temperatures.clip(low / margin, high * margin)
 
     def slopes(self, values: Array) -> Array:
-        return self.nodes.basis(values[0], slopes=True)[None]
+        return self.nodes.basis(self._near(values[0]), slopes=True)[None]

@@ -8,9 +8,12 @@ from bmcfit.experiments.energy.scope import HOTTEST, Broadening, Value
 from bmcfit.experiments.entry import Entry
 from bmcfit.experiments.observables.base import Observable
 from bmcfit.experiments.observables.thick import read_temperature, says
+from bmcfit.experiments.resonances.doppler import COLDEST
 from bmcfit.experiments.resonances.resolution import TIME_OF_FLIGHT, ChannelWidths, Resolution
 
 _WIDTHS = {"path_width": "cm", "time_fwhm": "µs", "time_tail": "µs"}
+_UNLIKELY = 3.5
+"""In standard deviations of a unit normal."""
 _WIDEST = 0.1
 """A width's largest share of the flight path, or of the shortest time of flight."""
 
@@ -41,6 +44,13 @@ def read_kelvin(entry: Entry, measurement: Measurement) -> Value:
     temperature, _ = read_temperature(entry, measurement)
     if _typical(entry, temperature) > HOTTEST:
         raise (given or entry.node["data"]).error(f"past the limit of {HOTTEST:g} K")
+    if given is not None and isinstance(temperature, str):
+        prior = entry.variables.marginal(temperature)
+        if prior.map(np.array([-_UNLIKELY])).value[0] < COLDEST * prior.mean:
+            raise given.error(
+                f"this prior reaches down to almost 0 K: narrow it, or give it a `min` of over "
+                f"{COLDEST * prior.mean:.0f} K"
+            )
     return temperature
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, distinct, gauss_legendre
 from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
-from bmcfit.deck.tables import header_error, in_unit, read_file
+from bmcfit.deck.tables import energy_columns, header_error, in_unit, read_file
 from bmcfit.errors import InputError
 from bmcfit.experiments.resonances.resolution import TIME_OF_FLIGHT
 from bmcfit.formats.tables.headings import name_and_unit, split_heading
@@ -114,9 +114,8 @@ def read_resolution_table(node: Node, sources: Sources) -> TabulatedResolution:
     if not (found := [i for i, name in enumerate(names) if name.partition("_")[0] == "density"]):
         raise header_error(table, "a resolution function needs a column headed `density`")
     density = table.column(found[0])
-    energies = (
-        in_unit(table, names.index("energy"), "eV") if "energy" in names else np.ones(len(delays))
-    )
+    of_energy = energy_columns(table)
+    energies = in_unit(table, of_energy[0], "eV") if of_energy else np.ones(len(delays))
     for cause, is_wrong in (
         ("a density cannot be negative", density < 0),
         ("an energy must be above zero", energies <= 0),
@@ -125,7 +124,7 @@ def read_resolution_table(node: Node, sources: Sources) -> TabulatedResolution:
             raise InputError(cause, table.position(int(is_wrong.argmax())))
     if len(listed := distinct([energies])) > MAX_ENERGIES:
         raise header_error(table, f"past the limit of {MAX_ENERGIES} energies")
-    if is_time and "energy" in names:
+    if is_time and of_energy:
         is_time, delays = False, delays * np.sqrt(energies) / TIME_OF_FLIGHT
     shapes = [_shape(table, np.flatnonzero(energies == each), delays, density) for each in listed]
     return TabulatedResolution(listed, shapes, is_time)

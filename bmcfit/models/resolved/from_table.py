@@ -64,6 +64,15 @@ def read_level_table(node: Node, sources: Sources, target: Target) -> ResolvedRa
 
 def _columns(table: Table) -> dict[str, Array]:
     names, columns = [split_heading(heading)[0] for heading in table.headings], {}
+    for index, name in enumerate(names):
+        # It would otherwise be left out in silence, as a remark is.
+        if name.startswith(("gf", "γf", "gamma_f", "fis")) and name not in (
+            *_HEADINGS["Gf1"],
+            *_HEADINGS["Gf2"],
+        ):
+            raise header_error(
+                table, f"if {table.label(index)} is a fission width, head it Gf1 or Gf2"
+            )
     for key, spellings in _HEADINGS.items():
         found = [index for index, name in enumerate(names) if name in spellings]
         if len(found) > 1:

@@ -41,12 +41,13 @@ class Banded:
         return cls(parts, NODES * panels)
 
     def __call__(self, features: Array) -> Array:
-        by_set = np.moveaxis(features, -1, 0)
+        by_set = features.T if features.ndim == 2 else features.transpose(2, 0, 1)
         flat = by_set.reshape(-1, self.width)
         result = np.empty((len(flat), self.height))
         for rows, columns, matrix in self.parts:
             np.matmul(flat[:, columns], matrix.T, out=result[:, rows])
-        return np.moveaxis(result.reshape(*by_set.shape[:-1], self.height), 0, -1)
+        result = result.reshape(*by_set.shape[:-1], self.height)
+        return result.T if features.ndim == 2 else result.transpose(1, 2, 0)
 
     def block(self, points: slice) -> Array:
         dense = np.zeros((points.stop - points.start, self.width))

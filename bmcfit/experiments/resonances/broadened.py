@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -230,7 +230,7 @@ class BroadenedScope(Scope):
         """Those that meet these intervals of w, around the levels of these reactions' nuclides."""
         found, kinks = [np.zeros(1, complex)], []
         for nuclide in dict.fromkeys(reaction.nuclide for reaction in reactions):
-            levels = resonances_of(self.bound, nuclide)
+            levels = self.once(("levels", nuclide), partial(resonances_of, self.bound, nuclide))
             speed = thermal_speed(self.temperatures()[0], self.bound.model.masses[nuclide])
             found.append(poles(self.bound, levels, speed))
             kinks.append(np.sqrt(levels.kinks))

@@ -1,4 +1,4 @@
-"""The text of the matrices in MF33, which hold nearly all of a tape's numbers.
+"""The text of the matrices in MF32 and MF33, which hold nearly all of a tape's numbers.
 
 The parser's own writer takes some 50 times as long for each number, and gives the same digits.
 """
@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from bmcfit.arrays import Array
-from bmcfit.formats.endf.records import FIELD_WIDTH, TEXT_WIDTH
+from bmcfit.formats.endf.records import FIELD_WIDTH, TEXT_WIDTH, number
 from bmcfit.formats.endf.tape import Section
 
 _STAND_IN = {"LB": 6, "NER": 2, "NEC": 2, "ER": [-1.0, 0.0], "EC": [0.0, 0.0], "F": [[0.0]]}
@@ -47,9 +47,31 @@ def _records(term: Section, control: str) -> list[str]:
     bounds = [term["E"]] if term["LB"] == 5 else [term["ER"], term["EC"]]
     values = np.fromiter(chain(*bounds, *term["F"]), float)
     counts = (term.get("LS", 0), term["LB"], len(values), len(bounds[0]))
-    head = as_fields(np.zeros(2)) + "".join(f"{count:{FIELD_WIDTH}}" for count in counts)
-    text = head + as_fields(values) + " " * (-len(values) * FIELD_WIDTH % TEXT_WIDTH)
-    return [text[start : start + TEXT_WIDTH] + control for start in range(0, len(text), TEXT_WIDTH)]
+    return [line + control for line in as_lines(head_record(*counts) + as_fields(values))]
+
+
+def head_record(*counts: int, first: float = 0.0, second: float = 0.0) -> str:
+    """The 66 columns of a CONT record, or of the head of a LIST: two numbers, and four counts."""
+    numbers = precise_field(first) + precise_field(second)
+    return numbers + "".join(f"{count:{FIELD_WIDTH}}" for count in counts)
+
+
+def as_lines(text: str) -> list[str]:
+    """Fields, six to a line."""
+    starts = range(0, len(text), TEXT_WIDTH)
+    return [text[start : start + TEXT_WIDTH].ljust(TEXT_WIDTH) for start in starts]
+
+
+def precise_field(value: float) -> str:
+    """With no exponent, as in 1234.56789, wherever that keeps more of the number's digits."""
+    value = float(value)
+    mantissa, exponent = f"{value: .6e}".split("e")
+    if abs(int(exponent)) > 9:
+        return as_fields(np.array([value]))
+    usual = f"{mantissa}{int(exponent):+}"
+    fixed = f"{value: .{max(FIELD_WIDTH - 3 - max(int(exponent), 0), 0)}f}".rjust(FIELD_WIDTH)
+    errors = [abs((number(text) or 0.0) - value) for text in (usual, fixed)]
+    return fixed if errors[1] < errors[0] and "." in fixed else usual
 
 
 def as_fields(values: Array) -> str:

@@ -1,4 +1,4 @@
-"""The s-wave resonances of MF2's resolved ranges."""
+"""The s-wave levels of MF2's resolved ranges, even of those that bmcfit cannot compute."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,12 +7,21 @@ import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.formats.endf.curves import CAPTURE, ELASTIC
+from bmcfit.formats.endf.level_lists import (
+    R_MATRIX_LIMITED,
+    REICH_MOORE,
+    RESOLVED,
+    channel_reactions,
+    level_lists,
+    level_spins,
+    level_table,
+    statistical_factor,
+    target_of,
+)
 from bmcfit.formats.endf.ranges import read_ranges
 from bmcfit.formats.endf.records import HEADER, TEXT_WIDTH
 from bmcfit.formats.endf.tape import Material, Section
 
-_RESOLVED = 1
-_BREIT_WIGNER_OR_REICH_MOORE, _R_MATRIX_LIMITED = (1, 2, 3), 7
 _WAVE_NUMBER = 2.196807690e-3
 """√(2 m_n)/ħ in 1/√eV, for ENDF's unit of length."""
 _MADE_UP = ("generated with tares", "statistical resonances", "ladder approach")
@@ -38,14 +47,13 @@ def read_resolved(material: Material) -> ResolvedLevels | None:
     top = target_spin = 0.0
     for each in read_ranges(material, 2):
         fields = each.fields
-        if fields["LRU"] != _RESOLVED:
+        if fields["LRU"] != RESOLVED:
             continue
-        if fields["LRF"] == _R_MATRIX_LIMITED:
-            target_spin, groups = _target_spin(fields), _spin_groups(fields)
-        elif fields["LRF"] in _BREIT_WIGNER_OR_REICH_MOORE:
-            target_spin, groups = float(fields["SPI"]), _wave_groups(fields)
-        else:
+        if fields["LRF"] not in (1, 2, REICH_MOORE, R_MATRIX_LIMITED):
             return None
+        is_limited = fields["LRF"] == R_MATRIX_LIMITED
+        target_spin = target_of(fields)[1] if is_limited else float(fields["SPI"])
+        groups = _s_waves(fields)
         low, top = max(float(fields["EL"]), 0) if rows else 0.0, float(fields["EH"])
         rows += [
             group[:, (low < group[0]) & (group[0] <= top) & (group[2] != 0)] for group in groups
@@ -53,8 +61,7 @@ def read_resolved(material: Material) -> ResolvedLevels | None:
     if not rows:
         return None
     energies, spins, neutron, capture = np.hstack(rows)
-    weights = (2 * np.abs(spins) + 1) / (4 * target_spin + 2)
-    reduced = weights * np.abs(neutron) / np.sqrt(energies)
+    reduced = statistical_factor(spins, target_spin) * np.abs(neutron) / np.sqrt(energies)
     return ResolvedLevels(top, target_spin, energies, reduced, np.abs(capture))
 
 
@@ -65,36 +72,23 @@ def has_made_up_levels(material: Material) -> bool:
     return any(words in description for words in _MADE_UP)
 
 
-def _wave_groups(fields: Section) -> Iterator[Array]:
-    """E, J, Γn and Γγ, (4, levels)."""
-    for group in fields.get("l_group", ()):
-        if group["L"] == 0 and group["NRS"]:
-            yield np.array([group[key] for key in ("ER", "AJ", "GN", "GG")], dtype=float)
-
-
-def _target_spin(fields: Section) -> float:
-    """Of the elastic pair's heavier particle."""
-    pairs = (index for index, mt in enumerate(fields["MT"]) if float(mt) == ELASTIC)
-    pair = next(pairs, 0)
-    heavier = "IB" if float(fields["MB"][pair]) > float(fields["MA"][pair]) else "IA"
-    return abs(float(fields[heavier][pair]))
-
-
-def _spin_groups(fields: Section) -> Iterator[Array]:
-    """The same for LRF=7, of the groups that have an elastic channel with l = 0."""
-    for group in fields.get("j_group", ()):
-        pairs = np.array(group["PPI"], dtype=float).astype(int) - 1
-        reactions = np.array(fields["MT"], dtype=float)[pairs]
-        s_waves = np.flatnonzero((reactions == ELASTIC) & (np.array(group["L"], dtype=float) == 0))
-        if not group["NRS"] or not s_waves.size:
+def _s_waves(fields: Section) -> Iterator[Array]:
+    """E, J, Γn and Γγ, (4, levels), of each list that has an elastic channel with l = 0."""
+    for listed in level_lists(fields):
+        table, spins = level_table(fields["LRF"], listed), level_spins(listed)
+        if fields["LRF"] != R_MATRIX_LIMITED:
+            if listed["L"] == 0:
+                yield np.array([table[0], spins, table[1], table[2]])
             continue
-        channel, energies = s_waves[0], np.array(group["ER"], dtype=float)
-        widths = np.abs(np.array(group["GAM"], dtype=float))
+        reactions = np.array(channel_reactions(fields, listed))
+        is_s_wave = (reactions == ELASTIC) & (np.array(listed["L"], dtype=float) == 0)
+        if not is_s_wave.any():
+            continue
+        channel, energies, widths = int(is_s_wave.argmax()), table[0], np.abs(table[1:])
         if fields["IFG"]:
             # These are amplitudes: Γ = 2Pγ², with P = ka for s waves and 1 for photons.
-            masses = [float(fields[key][pairs[channel]]) for key in ("MA", "MB")]
-            k = _WAVE_NUMBER * max(masses) / sum(masses) * np.sqrt(np.abs(energies))
+            awr, _ = target_of(fields)
+            k = _WAVE_NUMBER * awr / (awr + 1) * np.sqrt(np.abs(energies))
             widths = 2 * widths**2
-            widths[channel] *= k * float(group["APT"][channel])
-        spins = np.full(len(energies), float(group["AJ"]))
+            widths[channel] *= k * float(listed["APT"][channel])
         yield np.array([energies, spins, widths[channel], widths[reactions == CAPTURE].sum(axis=0)])

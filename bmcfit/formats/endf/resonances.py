@@ -7,14 +7,24 @@ import numpy as np
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.errors import InputError
-from bmcfit.formats.endf.curves import CAPTURE, ELASTIC, FISSION, LEVELS
+from bmcfit.formats.endf.curves import ELASTIC, FIRST_CHANCE_FISSION, FISSION, LEVELS
+from bmcfit.formats.endf.level_lists import (
+    R_MATRIX_LIMITED,
+    RESOLVED,
+    capture_first,
+    channel_pairs,
+    level_lists,
+    level_spins,
+    level_table,
+    statistical_factor,
+    target_of,
+)
 from bmcfit.formats.endf.ranges import RESONANCES, read_ranges
 from bmcfit.formats.endf.tape import Material, Section
 
 Formalism: TypeAlias = Literal["single-level", "multilevel", "Reich-Moore"]
 FORMALISMS: dict[int, Formalism] = {1: "single-level", 2: "multilevel", 3: "Reich-Moore"}
 """By LRF. The first two are Breit and Wigner's."""
-R_MATRIX_LIMITED = 7
 ENERGY, CAPTURE_WIDTH, FIRST_CHANNEL = range(3)
 """The rows of a spin group's `levels`."""
 HIGHEST_WAVE, MOST_CHANNELS = 6, 12
@@ -80,19 +90,28 @@ class ResolvedRange(NamedTuple):
     """Among the file's ranges, from 0."""
 
 
-def _weight(spin: float, target_spin: float) -> float:
-    """g = (2J + 1)/(2 (2I + 1))"""
-    return (2 * abs(spin) + 1) / (4 * target_spin + 2)
+def conventional_radius(awr: float) -> float:
+    """The channel radius in fm that NAPS=0 means."""
+    return float(1.23 * (_NEUTRON_MASS * awr) ** (1 / 3) + 0.8)
+
+
+def channel_spins(wave: Array | int, spin: Array, target_spin: float) -> Array:
+    """How many of the channel spins I ± 1/2 can couple with l to this J."""
+    total, both = np.abs(spin), {target_spin + 0.5, abs(target_spin - 0.5)}
+    ways = sum((np.abs(wave - each) <= total) & (total <= wave + each) for each in both)
+    return np.asarray(ways * ((total + target_spin) % 1 == 0.5))
 
 
 def read_resonances(material: Material) -> list[ResolvedRange]:
     """The resolved ranges of a material whose MF2 is parsed, in ascending order."""
-    found = []
+    found: list[ResolvedRange] = []
     for number, each in enumerate(read_ranges(material, 2)):
         fields = each.fields
-        if fields["LRU"] != 1:
+        if fields["LRU"] != RESOLVED:
             continue
         try:
+            if found and float(fields["EL"]) != found[-1].high:
+                raise InputError(f"a gap or an overlap at {found[-1].high:g} eV")
             groups = tuple(_groups(fields))
         except InputError as error:
             cause = f"the resolved range has {error.cause}, which bmcfit does not compute"
@@ -106,6 +125,9 @@ def read_resonances(material: Material) -> list[ResolvedRange]:
             f"LRP is {material.header['LRP']}, so MF3 holds the resonances already, as on a "
             "processed tape: give the evaluation itself"
         )
+    if (abundance := float(material.files[2][RESONANCES]["isotope"][0]["ABN"])) != 1:
+        cause = f"its one isotope has the abundance ABN = {abundance:g}, where 1 belongs"
+        raise material.error(cause, material.line(2, RESONANCES, 1))
     return found
 
 
@@ -116,7 +138,9 @@ def _groups(fields: Section) -> Iterator[SpinGroup]:
     if lrf == R_MATRIX_LIMITED:
         yield from _r_matrix_groups(fields)
     elif lrf in FORMALISMS:
-        for index, wave in enumerate(fields.get("l_group", ())):
+        if fields["NAPS"] not in (0, 1):
+            raise InputError(f"a constant radius with NAPS={fields['NAPS']}")
+        for index, wave in enumerate(level_lists(fields)):
             yield from _wave_groups(fields, wave, index)
     else:
         raise InputError(f"the {_REFUSED.get(lrf, 'unknown')} formalism (LRF={lrf})")
@@ -126,14 +150,24 @@ def _wave_groups(fields: Section, wave: Section, index: int) -> list[SpinGroup]:
     """Those of one l, for LRF = 1, 2 and 3."""
     formalism, awr = FORMALISMS[fields["LRF"]], float(wave["AWRI"])
     scattering = FM * (float(wave.get("APL", 0)) or float(fields["AP"]))
-    radius = scattering if fields["NAPS"] else 1.23 * (_NEUTRON_MASS * awr) ** (1 / 3) + 0.8
+    radius = scattering if fields["NAPS"] else conventional_radius(awr)
     neutron = _checked(ResonanceChannel("elastic", wave["L"], radius, scattering))
-    fission = ("GFA", "GFB") if formalism == "Reich-Moore" else ("GF",)
-    table = np.array([wave.get(key, []) for key in ("ER", "GG", "GN", *fission)], dtype=float)
-    spins = np.array(wave.get("AJ", []), dtype=float)
-    if wave.get("LRX"):
-        raise InputError("a competitive width (LRX=1)")
-    return groups_of_wave(formalism, awr, float(fields["SPI"]), neutron, spins, table, index)
+    table = level_table(fields["LRF"], wave)[capture_first(fields, wave)]
+    spins, target_spin = level_spins(wave), float(fields["SPI"])
+    # Below its threshold a competitive width is zero, as RECONR has it too.
+    if wave.get("LRX") and -float(wave["QX"]) * (awr + 1) / awr < float(fields["EH"]):
+        raise InputError("a competitive width that opens within it (LRX=1)")
+    is_negative = table[CAPTURE_WIDTH : FIRST_CHANNEL if formalism == "Reich-Moore" else None] < 0
+    faults = {"a negative width": is_negative.any(axis=0)}
+    if formalism != "single-level":
+        # Levels of such a J would interfere with others in one code, and not in the next.
+        faults[f"a J that l = {wave['L']} cannot form"] = (
+            channel_spins(wave["L"], spins, target_spin) == 0
+        )
+    for cause, is_wrong in faults.items():
+        if is_wrong.any():
+            raise InputError(f"a level at {table[ENERGY, is_wrong.argmax()]:.7g} eV with {cause}")
+    return groups_of_wave(formalism, awr, target_spin, neutron, spins, table, index)
 
 
 def groups_of_wave(
@@ -158,7 +192,7 @@ def groups_of_wave(
         count = int(np.flatnonzero(table[FIRST_CHANNEL + 1 :, own].any(1)).max(initial=-1)) + 1
         channels = (neutron, *[ResonanceChannel("fission")] * count)
         levels = table[: FIRST_CHANNEL + len(channels), own]
-        weight = _weight(spin, target_spin)
+        weight = float(statistical_factor(spin, target_spin))
         places = np.array([np.full_like(own, index), own])
         groups.append(SpinGroup(formalism, awr, spin, weight, channels, levels, places))
     missing = 2 * neutron.wave + 1 - sum(group.weight for group in groups)
@@ -182,24 +216,12 @@ def _r_matrix_groups(fields: Section) -> Iterator[SpinGroup]:
         "reduced amplitudes in place of widths (IFG=1)": fields["IFG"],
         "a level shift (SHF=1)": any(float(each) > 0 for each in fields["SHF"]),
     }
-    reactions = [int(float(mt)) for mt in fields["MT"]]
-    unknown["no elastic channel"] = ELASTIC not in reactions
+    unknown["no elastic channel"] = ELASTIC not in map(float, fields["MT"])
     for cause, is_present in unknown.items():
         if is_present:
             raise InputError(cause)
-    pair = reactions.index(ELASTIC)
-    masses = float(fields["MA"][pair]), float(fields["MB"][pair])
-    target_spin = abs(float(fields["IB" if masses[1] > masses[0] else "IA"][pair]))
-    for index, group in enumerate(fields.get("j_group", ())):
-        yield _r_matrix_group(fields, group, index, max(masses) / min(masses), target_spin)
-
-
-def channel_columns(fields: Section, group: Section) -> list[int]:
-    """For LRF=7, the file's channel for each row of `levels` after the energy."""
-    mts = [int(float(fields["MT"][int(float(pair)) - 1])) for pair in group["PPI"]]
-    if mts.count(CAPTURE) != 1 or ELASTIC not in mts:
-        raise InputError("a spin group without one capture channel and an elastic one")
-    return sorted(range(len(mts)), key=lambda c: (mts[c] != CAPTURE, mts[c] != ELASTIC))
+    for index, group in enumerate(level_lists(fields)):
+        yield _r_matrix_group(fields, group, index, *target_of(fields))
 
 
 def _r_matrix_group(
@@ -209,19 +231,26 @@ def _r_matrix_group(
         raise InputError("tabulated phase shifts (KPS>0)")
     if group["KBK"] > 1 or (group["KBK"] and group["LBK"] not in (0, 2)):
         raise InputError("a background R-matrix other than one of SAMMY's form (LBK=2)")
-    columns, channels = channel_columns(fields, group), []
-    if len(columns) > MOST_CHANNELS:
+    rows, pairs, channels = capture_first(fields, group), channel_pairs(fields, group), []
+    if len(pairs) > MOST_CHANNELS:
         raise InputError(f"a spin group of over {MOST_CHANNELS} channels")
-    for column in columns[1:]:
-        pair = int(float(group["PPI"][column])) - 1
-        mt = int(float(fields["MT"][pair]))
-        if mt in (FISSION, 19):
+    for column in (row - 1 for row in rows[FIRST_CHANNEL:]):
+        pair = pairs[column]
+        mt, penetrates = int(float(fields["MT"][pair])), float(fields["PNT"][pair])
+        is_fission = mt in (FISSION, FIRST_CHANCE_FISSION)
+        if penetrates > 0 if is_fission else penetrates < 0:
+            kind = "fission channel with a" if is_fission else "channel with no"
+            raise InputError(f"a {kind} penetrability (PNT={penetrates:g}, MT={mt})")
+        has_background = group["KBK"] and group["LBK"] and group["LCH"] == column + 1
+        if is_fission and has_background:
+            raise InputError("a background R-matrix in a fission channel")
+        if is_fission:
             channels.append(ResonanceChannel("fission"))
             continue
         if mt != ELASTIC and mt not in LEVELS:
             raise InputError(f"a channel that is neither a neutron nor fission (MT={mt})")
         external = None
-        if group["KBK"] and group["LBK"] and group["LCH"] == column + 1:
+        if has_background:
             keys = ("ED", "EU", "R0", "R1", "R2", "S0", "S1")
             external = ExternalLevels(*(float(group[key]) for key in keys))
         channel = ResonanceChannel(
@@ -233,9 +262,9 @@ def _r_matrix_group(
             external,
         )
         channels.append(_checked(channel))
-    count, spin = group["NRS"], float(group["AJ"])
-    rows = [group["ER"], *(group["GAM"][column] for column in columns)] if count else []
-    levels = np.array(rows, dtype=float).reshape(len(columns) + 1, count)
+    levels, spin = level_table(R_MATRIX_LIMITED, group)[rows], float(group["AJ"])
+    # The sign of a capture amplitude has no effect in Reich and Moore's approximation.
+    levels[CAPTURE_WIDTH], count = np.abs(levels[CAPTURE_WIDTH]), levels.shape[1]
     places = np.array([np.full(count, index), np.arange(count)])
-    weight = _weight(spin, target_spin)
+    weight = float(statistical_factor(spin, target_spin))
     return SpinGroup("Reich-Moore", awr, spin, weight, tuple(channels), levels, places)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bmcfit.arrays import Array
 from bmcfit.formats.endf.curves import LINEAR, Tab1
+from bmcfit.formats.endf.level_lists import R_MATRIX_LIMITED
 from bmcfit.formats.endf.ranges import RESONANCES, Range, put_ranges, read_ranges
 from bmcfit.formats.endf.tape import NEUTRON_SUBLIBRARY, Material, Section
 
@@ -17,7 +18,6 @@ PARAMETERS = ("D", "GN0", "GG", "GF", "GX")
 """The level spacing, and the reduced neutron, capture, fission and competitive widths, in eV."""
 D, GN0, GG, GF, GX = range(len(PARAMETERS))
 _UNRESOLVED = 2
-_R_MATRIX_LIMITED = 7
 
 
 class Ladder(NamedTuple):
@@ -162,7 +162,7 @@ def put_covariance(material: Material, unresolved: Unresolved, relative: Array) 
     ranges = _resolved(material, 32)
     for each in _resolved(material, 2):
         if not any(_overlap(each.fields, given.fields) for given in ranges):
-            if each.fields["LRF"] == _R_MATRIX_LIMITED:
+            if each.fields["LRF"] == R_MATRIX_LIMITED:
                 raise material.error(
                     "ERRORR could not read an MF32 that lacks this template's resolved range, "
                     "which has LRF=7: use --covariance mf33"

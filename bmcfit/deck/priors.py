@@ -70,12 +70,17 @@ def _bounds(
     return max(low, 0.0) if positive else low, high
 
 
-def read_correlations(node: Node, names: Sequence[str], n: int) -> Array | None:
-    """The (d, d) copula correlation of `names`, whose first n are parameters; None if empty."""
+def read_correlations(
+    node: Node, names: Sequence[str], n: int, start: Array | None = None
+) -> Array | None:
+    """The (d, d) copula correlation of `names`, whose first n are parameters; None if empty.
+
+    The deck's entries replace those of any `start`.
+    """
     if not node.sequence():
-        return None
+        return start
     rows = {name: row for row, name in enumerate(names)}
-    matrix = np.eye(len(names))
+    matrix = np.eye(len(names)) if start is None else start.copy()
     given: dict[frozenset[int], Node] = {}
     for entry in node.sequence():
         first, second, coefficient = entry.sequence(3)

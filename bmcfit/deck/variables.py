@@ -1,8 +1,11 @@
 """The deck's parameters and nuisance parameters, and the use that each is put to."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from bmcfit.arrays import Array
 from bmcfit.deck.node import Node
 from bmcfit.deck.priors import lost_percent_sign, read_correlations, read_prior
 from bmcfit.errors import spelling_hint, suggestion
@@ -24,6 +27,14 @@ class Quantity(NamedTuple):
     """None if the deck must give it."""
 
 
+class FilePriors(NamedTuple):
+    """What a model's own file says of its priors, beyond what stands under `parameters`."""
+
+    correlations: Sequence[tuple[Sequence[str], Array]] = ()
+    """Names under `parameters`, and their positive definite correlation matrix."""
+    warnings: Sequence[str] = ()
+
+
 class Variables:
     """What a deck declares, and what its sections add.
 
@@ -31,9 +42,9 @@ class Variables:
     Wherever a value is returned, a float is a fixed number and a str is a free variable's name.
     """
 
-    def __init__(self, deck: Node) -> None:
+    def __init__(self, deck: Node, from_files: FilePriors | None = None) -> None:
         """`deck` is the root, of which `parameters`, `nuisance` and `correlations` are read."""
-        self._deck = deck
+        self._deck, self._from_files = deck, from_files or FilePriors()
         self._declared: dict[str, Node] = {}
         self._rows: dict[str, int] = {}
         self._marginals: dict[str, Marginal] = {}
@@ -42,8 +53,8 @@ class Variables:
         self._generated: set[str] = set()
         self.units: dict[str, str] = {}
         """The unit of each name that is in use."""
-        self.warnings: dict[str, str] = {}
-        """About a name's prior."""
+        self.warnings = {warning: warning for warning in self._from_files.warnings}
+        """About the priors. One about a single name's is under that name."""
         self._declare("parameters", MAX_PARAMETERS)
         self.n = len(self._rows)
         """How many of `names` are parameters. The rest are nuisance parameters."""
@@ -137,10 +148,15 @@ class Variables:
             raise self._deck["parameters"].error("nothing to fit: give a parameter an uncertainty")
         marginals = [self._marginals[name] for name in self._rows]
         correlations = self._deck.get("correlations")
+        start = None
+        for names, matrix in self._from_files.correlations:
+            rows = [self._rows[name] for name in names]
+            start = np.eye(len(marginals)) if start is None else start
+            start[np.ix_(rows, rows)] = matrix
         if correlations is None:
-            return Prior(marginals)
+            return Prior(marginals, start)
         with correlations.blame():
-            return Prior(marginals, read_correlations(correlations, self.names, self.n))
+            return Prior(marginals, read_correlations(correlations, self.names, self.n, start))
 
     def _read_prior(self, name: str, node: Node, unit: str, positive: bool) -> None:
         self._marginals[name] = read_prior(node, unit, positive)

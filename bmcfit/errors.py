@@ -1,6 +1,6 @@
 """The failures that a user can be told about, each with its exit status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -60,6 +60,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if not choices:
         return ""
     return spelling_hint(word, choices) or f"; expected one of {', '.join(choices)}"
+
+
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def explain(error: Exception) -> BmcfitError:

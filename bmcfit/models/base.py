@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from bmcfit.arrays import Array, IntArray
 from bmcfit.deck.node import Node
-from bmcfit.deck.variables import Quantity
+from bmcfit.deck.variables import FilePriors, Quantity
 from bmcfit.errors import InputError
 from bmcfit.inference.problem import Stage
 
@@ -139,8 +139,9 @@ class Model:
         """Whether a cross section may have peaks between the energies at which it is known."""
         return not (self.smooth or self.straight)
 
-    def declare(self, root: Node) -> None:
+    def declare(self, root: Node) -> FilePriors | None:
         """Add to the deck's `parameters` any that the model's own section asks for."""
+        return None
 
     def given(self, node: Node, declared: Collection[str]) -> "Model":
         """With those keys of its section `node` filled in that follow from the declared names."""

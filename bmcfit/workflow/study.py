@@ -63,10 +63,10 @@ def read_study(root: Node, has_run: bool = False) -> Study:
     root["model"].entries()
     sources = Sources()
     model = read_model(root["model"], sources)
-    model.declare(root)
+    from_files = model.declare(root)
     for section in ("parameters", "experiments"):
         root[section].entries()
-    variables = Variables(root)
+    variables = Variables(root, from_files)
     design = read_design(root, model, variables, sources, has_run)
     check_no_repeats(root["experiments"], design.experiments)
     settings = read_settings(root.default("solver", {}), len(design.names))

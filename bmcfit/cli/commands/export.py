@@ -23,12 +23,13 @@ MAX_RANDOM_FILES = 100_000
     "--template",
     type=options.EXISTING_FILE,
     multiple=True,
-    help="An ENDF-6 evaluation, whose unresolved range the fit replaces. May be repeated.",
+    help="An ENDF-6 evaluation, into which the fit is written. May be repeated.",
 )
 @click.option(
     "--covariance",
     type=options.any_case("mf33", "mf32", "none"),
-    help="Of the cross sections (mf33, the default) or of the average parameters (mf32).",
+    help="Of the cross sections (mf33) or of the parameters (mf32). The default is mf32 for "
+    "resolved resonances, and else mf33.",
 )
 @click.option(
     "--random",
@@ -41,7 +42,7 @@ MAX_RANDOM_FILES = 100_000
 @click.option(
     "--no-cross-material", is_flag=True, help="Leave out the covariances with other nuclides."
 )
-@options.energy_range("Less than all that was fitted, as in 20keV 150keV. Not with --template.")
+@options.energy_range("Another range than the fitted one, as in 20keV 150keV.")
 @click.option(
     "--mat",
     multiple=True,

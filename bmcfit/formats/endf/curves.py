@@ -14,6 +14,8 @@ NAMES |= {FISSION: "fission", CAPTURE: "capture"}
 LEVEL_ZERO = 50
 """Scattering to the n-th level is MT = 50 + n."""
 CONSTANT, LINEAR = 1, 2
+_SMALL_STEP = 0.02
+"""In ln E. Straight lines between such points follow 1/v to 4 parts in 10⁵."""
 
 FIRST_CHANCE_FISSION, ABSORPTION = 19, 27
 LEVELS = range(51, 92)
@@ -131,6 +133,23 @@ class Tab1(NamedTuple):
         first = self.values[count - 1] if exact else self.at(energy, "right")
         laws = np.append(LINEAR, self.laws)[count:]
         return Tab1([energy, *self.energies[count:]], [first, *self.values[count:]], laws)
+
+    def plus(self, constant: float, low: float, high: float) -> "Tab1":
+        """With a constant added between these energies, which lie within the table."""
+        inner = self.above(low).below(high)
+        # A constant would bend what is straight in ln σ, so that is tabulated in small steps.
+        for index in np.flatnonzero(inner.laws >= 4)[::-1].tolist():
+            first, last = inner.grid[index : index + 2]
+            count = int(np.log(last / first) / _SMALL_STEP)
+            between = np.geomspace(first, last, count + 2)[1:-1]
+            energies, values = list(inner.energies), list(inner.values)
+            energies[index + 1 : index + 1] = between.tolist()
+            values[index + 1 : index + 1] = inner(between).tolist()
+            laws = np.insert(np.delete(inner.laws, index), index, [LINEAR] * (count + 1))
+            inner = Tab1(energies, values, laws)
+        curve = inner._replace(values=[float(value) + constant for value in inner.values])
+        curve = self.below(low).then(curve) if low > self.grid[0] else curve
+        return curve.then(self.above(high)) if high < self.grid[-1] else curve
 
     def then(self, upper: "Tab1") -> "Tab1":
         """This curve, and one that starts where it ends."""

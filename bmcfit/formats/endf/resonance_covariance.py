@@ -39,7 +39,8 @@ class SparseCovariance(NamedTuple):
         first, second = np.minimum(rows, columns), np.maximum(rows, columns)
         kept, size = (values != 0) & (first != _ABSENT), second.max(initial=0) + 1
         pairs, owners = np.unique(first[kept] * size + second[kept], return_inverse=True)
-        return cls(*np.divmod(pairs, size), np.bincount(owners, values[kept], len(pairs)))
+        sums = np.bincount(owners, values[kept], len(pairs)).astype(float)
+        return cls(pairs // size, pairs % size, sums)
 
     @classmethod
     def of_block(cls, indices: IntArray, matrix: Array) -> "SparseCovariance":
@@ -133,7 +134,9 @@ def _indices(parameters: RangeParameters, lrf: int, lists: Sequence[Section]) ->
     for listed in lists:
         table = level_table(lrf, listed)
         levels, rows = parameters.find(table, level_spins(listed))[:, None], np.arange(len(table))
-        found.append(np.where(rows < parameters.sizes[levels], parameters.starts[levels] + rows, -1))
+        found.append(
+            np.where(rows < parameters.sizes[levels], parameters.starts[levels] + rows, -1)
+        )
     return found
 
 

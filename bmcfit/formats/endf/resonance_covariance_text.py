@@ -5,12 +5,16 @@ correlated. A block that is too large for ERRORR calls for the compact layout (L
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from bmcfit.arrays import Array, IntArray
-from bmcfit.formats.endf.level_lists import R_MATRIX_LIMITED, REICH_MOORE, RangeParameters, target_of
+from bmcfit.formats.endf.level_lists import (
+    R_MATRIX_LIMITED,
+    REICH_MOORE,
+    RangeParameters,
+    target_of,
+)
 from bmcfit.formats.endf.matrix_text import as_fields, as_lines, head_record, precise_field
 from bmcfit.formats.endf.ranges import RESONANCES, Range
 from bmcfit.formats.endf.records import TEXT_WIDTH
@@ -34,18 +38,13 @@ _PAIR_KEYS = ("MA", "MB", "ZA", "ZB", "IA", "IB", "Q", "PNT", "SHF", "MT", "PA",
 _CHANNEL_KEYS = ("PPI", "L", "SCH", "BND", "APE", "APT")
 
 
-class WrittenCovariance(NamedTuple):
-    range: Range
-    fitted: Array
-    """The fit's covariance, as it is read back."""
-    layout: int
-    """LCOMP"""
-
-
 def write_range_covariance(
     mat: int, parameters: RangeParameters, kept: RangeCovariance, indices: IntArray, fitted: Array
-) -> WrittenCovariance:
-    """Of the parameters with these `indices`, and of the others as in `kept`, which lacks those."""
+) -> tuple[Range, Array]:
+    """Of the parameters with these `indices`, and of the others as in `kept`, which lacks those.
+
+    With the range comes the `fitted` covariance in its digits.
+    """
     fields, exact = parameters.fields, SparseCovariance.of_block(indices, fitted)
     blocks = _blocks(parameters, SparseCovariance.total([kept.matrix, exact]))
     count = _parameters_per_level(parameters, np.append(kept.matrix.columns, indices))
@@ -67,7 +66,7 @@ def write_range_covariance(
         *(_general if layout == GENERAL else _compact)(parameters, matrix, blocks, count),
     ]
     lines = [f"{line}{mat:4}32{RESONANCES}" for record in records for line in as_lines(record)]
-    return WrittenCovariance(Range(head, lines), fitted, layout)
+    return Range(head, lines), fitted
 
 
 def _definite(covariance: Array, as_written: Callable[[Array], Array]) -> Array:

@@ -26,6 +26,7 @@ from bmcfit.formats.endf.resonances import (
     conventional_radius,
 )
 from bmcfit.formats.endf.tape import LOWEST_ENERGY, Section
+from bmcfit.formats.endf.writing import rounded
 
 PLACEHOLDER_WIDTH = 1e-20
 """In eV. RECONR leaves out the hard sphere of a wave with no levels, so that gets one this weak."""
@@ -48,7 +49,9 @@ def with_levels(parameters: RangeParameters, values: Array) -> Section:
             lists.append(listed)
             continue
         keys = parameter_keys(lrf) if lrf != R_MATRIX_LIMITED else ()
-        rows = [list(row) for row in [listed[key] for key in keys] or [listed["ER"], *listed["GAM"]]]
+        rows = [
+            list(row) for row in [listed[key] for key in keys] or [listed["ER"], *listed["GAM"]]
+        ]
         for row, level in zip(*(new != old).nonzero(), strict=True):
             rows[row][level] = precise(new[row, level])
         changed = dict(zip(keys, rows, strict=True)) if keys else {"ER": rows[0], "GAM": rows[1:]}
@@ -87,13 +90,15 @@ def with_radii(fields: Section, groups: Sequence[SpinGroup]) -> Section:
         return fields | {"AP": _radius(fields["AP"], radii[0])}
     if fields["LRF"] != REICH_MOORE:
         raise InputError(
-            f"LRF={fields['LRF']} has one scattering radius for all waves: set `scattering_radius`, "
-            "and not that of one wave"
+            f"LRF={fields['LRF']} has one scattering radius for all waves: set "
+            "`scattering_radius`, and not that of one wave"
         )
     if float(lists[0]["APL"]) in (0, float(fields["AP"])):
         fields["AP"] = _radius(fields["AP"], radii[0])
     pairs_by_wave = zip(lists, radii, strict=True)
-    return _with_lists(fields, [each | {"APL": _radius(each["APL"], r)} for each, r in pairs_by_wave])
+    return _with_lists(
+        fields, [each | {"APL": _radius(each["APL"], r)} for each, r in pairs_by_wave]
+    )
 
 
 def new_range(groups: Sequence[SpinGroup], target_spin: float, high: float) -> Section:
@@ -102,7 +107,9 @@ def new_range(groups: Sequence[SpinGroup], target_spin: float, high: float) -> S
     lrf = next(each for each in FORMALISMS if FORMALISMS[each] == formalism)
     waves = sorted({group.channels[0].wave for group in groups})
     lists = [
-        _new_list(lrf, wave, [each for each in groups if each.channels[0].wave == wave], target_spin)
+        _new_list(
+            lrf, wave, [each for each in groups if each.channels[0].wave == wave], target_spin
+        )
         for wave in waves
     ]
     fields = {"EL": LOWEST_ENERGY, "EH": high, "LRU": RESOLVED, "LRF": lrf, "NRO": 0, "NAPS": 1}
@@ -119,8 +126,10 @@ def _new_list(lrf: int, wave: int, groups: Sequence[SpinGroup], target_spin: flo
         columns += [(*level, group.spin) for level in table.T.tolist()]
     placeholder = [_PLACEHOLDER_ENERGY, PLACEHOLDER_WIDTH, PLACEHOLDER_WIDTH, 0.0, 0.0][: len(keys)]
     rows = np.array(sorted(columns) or [(*placeholder, target_spin + wave + 0.5)]).T
-    named = dict(zip((*keys, "AJ"), rows, strict=True)) | {"GT": rows[1:-1].sum(axis=0)}
-    head = {"AWRI": groups[0].awr, "APL": 0.0, "QX": 0.0, "L": wave, "LRX": 0, "NRS": rows.shape[1]}
+    named = dict(zip((*keys, "AJ"), rows, strict=True))
+    named |= {"GT": rows[1:-1].sum(axis=0)} if lrf < REICH_MOORE else {}
+    head = {"APL": 0.0, "QX": 0.0, "L": wave, "LRX": 0, "NRS": rows.shape[1]}
+    head["AWRI"] = float(rounded(np.array(groups[0].awr)))
     return head | {key: [*map(precise, row)] for key, row in named.items()}
 
 

@@ -4,6 +4,7 @@ from bmcfit.deck.node import Node
 from bmcfit.deck.sources import Sources
 from bmcfit.formats.endf.curves import NAMES, SUMS, Tab1, partial_reactions, read_curves
 from bmcfit.formats.endf.resonances import read_resonances
+from bmcfit.formats.endf.tape import Material
 from bmcfit.models.resolved.nuclide import ResolvedNuclide
 from bmcfit.models.tapes import read_material
 
@@ -13,6 +14,11 @@ def read_taped_nuclide(
 ) -> ResolvedNuclide:
     """`name` is its key under `nuclides`, if it has one."""
     own_name, material = read_material(node, "target", sources, (2, 3))
+    return nuclide_on(material, name or own_name, prefix)
+
+
+def nuclide_on(material: Material, name: str, prefix: str) -> ResolvedNuclide:
+    """Of a material whose MF2 and MF3 are parsed."""
     ranges, curves = read_resonances(material), read_curves(material)
     low, high = ranges[0].low, ranges[-1].high
     partials = [mt for mt in partial_reactions(curves) if curves[mt].reaches(low, high)]
@@ -21,4 +27,4 @@ def read_taped_nuclide(
         for mt, reaction in NAMES.items()
     }
     awr = float(material.header["AWR"])
-    return ResolvedNuclide(name or own_name, prefix, awr, ranges, backgrounds, material)
+    return ResolvedNuclide(name, prefix, awr, ranges, backgrounds, material)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bmcfit.arrays import Array, distinct
 from bmcfit.deck.node import Node
-from bmcfit.deck.variables import Quantity
+from bmcfit.deck.variables import FilePriors, Quantity
 from bmcfit.errors import InputError
 from bmcfit.formats.endf.resonances import CAPTURE_WIDTH, ENERGY
 from bmcfit.inference.problem import Stage
@@ -33,10 +33,16 @@ class ResolvedModel(Model):
         self._variations = variations
         self._quantities: dict[tuple[str, frozenset[str]], dict[str, Quantity]] = {}
 
-    def declare(self, root: Node) -> None:
-        for name, nuclide in self.resolved.items():
+    def declare(self, root: Node) -> FilePriors:
+        found = [
             declare_varied(root, nuclide, self._variations.get(name, ()))
+            for name, nuclide in self.resolved.items()
+        ]
         check_names(root, list(self.resolved.values()))
+        return FilePriors(
+            [block for each in found for block in each.correlations],
+            [warning for each in found for warning in each.warnings],
+        )
 
     def quantities(
         self, reactions: Collection[Reaction], declared: Collection[str]

@@ -22,6 +22,7 @@ from bmcfit.models.resolved.free_levels import FIXED, FreeLevels, is_signed
 if TYPE_CHECKING:
     from bmcfit.formats.endf.curves import Tab1
     from bmcfit.formats.endf.tape import Material
+    from bmcfit.models.nuclides import Target
 
 ELASTIC_BACKGROUND = "elastic_background"
 _FEWEST_DIGITS, _MOST_DIGITS = 4, 12
@@ -81,10 +82,14 @@ class ResolvedNuclide:
         ranges: Sequence[ResolvedRange],
         backgrounds: Mapping[str, Sequence["Tab1"]],
         material: "Material | None" = None,
+        target: "Target | None" = None,
     ) -> None:
-        """A tape has a `material`, and the parts of its MF3 by reaction as `backgrounds`."""
+        """A tape has a `material`, and the parts of its MF3 by reaction as `backgrounds`.
+
+        A table has the deck's `target`.
+        """
         self.name, self.prefix, self.awr, self.ranges = name, prefix, awr, ranges
-        self.backgrounds, self.material = backgrounds, material
+        self.backgrounds, self.material, self.target = backgrounds, material, target
 
     def group(self, place: LevelPlace) -> SpinGroup:
         return self.ranges[place.range].groups[place.group]

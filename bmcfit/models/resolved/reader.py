@@ -50,4 +50,4 @@ def _read_nuclide(node: Node, sources: Sources, name: str | None = None) -> Reso
 
     own_name, target = read_target(node["target"])
     ranges = [read_level_table(node, sources, target)]
-    return ResolvedNuclide(name or own_name, prefix, target.awr, ranges, {})
+    return ResolvedNuclide(name or own_name, prefix, target.awr, ranges, {}, target=target)

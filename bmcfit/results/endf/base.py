@@ -8,7 +8,7 @@ from bmcfit.formats.endf.curves import CAPTURE, ELASTIC, LEVEL_ZERO, TOTAL, read
 from bmcfit.formats.endf.tape import Material
 from bmcfit.formats.endf.unresolved import GF, read_unresolved
 from bmcfit.formats.endf.writing import new_material, rounded
-from bmcfit.models.nuclides import look_up
+from bmcfit.models.nuclides import Target, look_up
 from bmcfit.models.urr.endf_mapping import evaluated
 from bmcfit.models.urr.nucleus import same_level
 from bmcfit.results.endf.subject import Subject
@@ -16,26 +16,32 @@ from bmcfit.results.endf.subject import Subject
 
 def blank(subject: Subject, span: Span | None, number: int | None) -> tuple[Material, Span]:
     """A new material, for the energies that were fitted unless a span is given."""
-    target = subject.inputs.nucleus.target
-    if subject.name is None:
-        several = subject.inputs.nucleus.prefix
-        advice = "give its `target` one" if several else "say which it is, as in --nuclide U-238"
-        raise InputError(f"the deck's target has no name: {advice}")
-    known = look_up(subject.name)
-    if number is None and known.ground in (None, target.ground):
-        number = known.material
-    if number is None:
-        raise InputError(f"this state of {subject.name} has no standard MAT: give one with --mat")
+    nucleus = subject.inputs.nucleus
+    material = blank_material(nucleus.target, subject.name, bool(nucleus.prefix), number)
     span = Span(*rounded(np.array(span or subject.fitted)).tolist())
     if not span.low < span.high:
         raise InputError(f"{in_kev(span)} is no range of energies")
     _check_fitted(span, subject, "--energy-range is", "")
-    material = new_material(number, subject.name, known.charge or 0, target.awr)
-    if known.isomer:
-        below = sum(level.energy < 0 for level in subject.inputs.nucleus.levels or ())
-        state = {"ELIS": known.excitation, "LISO": known.isomer, "LIS": max(below, known.isomer)}
-        material.header.update(state, STA=1.0)
+    if material.header["LISO"]:
+        below = sum(level.energy < 0 for level in nucleus.levels or ())
+        material.header["LIS"] = max(below, material.header["LISO"])
     return material, span
+
+
+def blank_material(target: Target, name: str | None, several: bool, number: int | None) -> Material:
+    """One that has only its header. The deck may have `several` nuclides."""
+    if name is None:
+        advice = "give its `target` one" if several else "say which it is, as in --nuclide U-238"
+        raise InputError(f"the deck's target has no name: {advice}")
+    known = look_up(name)
+    if number is None and known.ground in (None, target.ground):
+        number = known.material
+    if number is None:
+        raise InputError(f"this state of {name} has no standard MAT: give one with --mat")
+    material = new_material(number, name, known.charge or 0, target.awr)
+    if known.isomer:
+        material.header.update(ELIS=known.excitation, LISO=known.isomer, LIS=known.isomer, STA=1.0)
+    return material
 
 
 def from_template(subject: Subject, material: Material) -> tuple[Material, Span]:

@@ -16,9 +16,9 @@ from bmcfit.results.endf.evaluation import Evaluation
 from bmcfit.results.record import Result
 
 
-def of_fit(result: Result) -> Iterator[str]:
+def of_fit(result: Result, range_name: str) -> Iterator[str]:
     """The method, the data and the posterior."""
-    yield f"Unresolved range fitted with bmcfit {result.bmcfit_version}"
+    yield f"{range_name} range fitted with bmcfit {result.bmcfit_version}"
     if result.title:
         yield result.title
     if not result.converged:
@@ -33,7 +33,9 @@ def of_fit(result: Result) -> Iterator[str]:
     posterior, parameters = result.posterior, result.parameters
     rows = zip(parameters.names, posterior.mean, posterior.std, parameters.units, strict=True)
     for name, mean, std, unit in rows:
-        yield f" {name} = {mean:.6g} +- {std:.3g} {unit}"
+        # A resonance's energy may be known to more than six digits.
+        digits = int(np.clip(np.log10(abs(mean) / std) + 3, 6, 12)) if mean and std else 6
+        yield f" {name} = {mean:.{digits}g} +- {std:.3g} {unit}"
     if parameters.defaults:
         yield f"Defaults: {'; '.join(parameters.defaults)}."
     yield from (f"Warning: {warning}" for warning in result.warnings)

@@ -29,8 +29,6 @@ class EndfOptions(NamedTuple):
         return self.nuclide not in nuclides and (self.nuclide or "").lower() == "all"
 
     def check(self) -> None:
-        if self.template and self.energy_range:
-            raise InputError("a template has its own range: drop --energy-range")
         if self.random and self.kind != "none":
             raise InputError("random files have no --covariance, which would count it twice")
         if self.seed is not None and not self.random:

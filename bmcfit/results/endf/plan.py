@@ -6,47 +6,69 @@ nuclide's tape is the same whether it is written alone or with all the others.
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from bmcfit.arrays import Array
 from bmcfit.errors import InputError
 from bmcfit.experiments.design import Design
-from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.tape import Material, read_materials
-from bmcfit.models.base import Model, Reaction
-from bmcfit.models.nuclides import look_up, standard_name
+from bmcfit.models.base import Reaction
+from bmcfit.models.nuclides import Target, look_up, standard_name
 from bmcfit.models.tapes import nuclide_of, only_one
-from bmcfit.results.endf import base
-from bmcfit.results.endf.evaluation import Evaluation
 from bmcfit.results.endf.options import EndfOptions
 from bmcfit.results.endf.spread import JointSpread
-from bmcfit.results.endf.subject import Subject, check_waves, find_subject, identify
+from bmcfit.results.endf.subject import identify
 from bmcfit.results.record import Result
 
 _HIGHEST_MAT = 9999
 
 
-class ExportPlan:
-    """Nuclides go by their keys in the deck, and are kept in its order."""
+class _Numbered(Protocol):
+    mat: int
+
+
+_Evaluation = TypeVar("_Evaluation", bound=_Numbered)
+
+
+class MeanTape(NamedTuple):
+    key: str
+    notes: list[str]
+    """What it says of itself."""
+    content: bytes
+
+
+class ExportPlan(Generic[_Evaluation]):
+    """Nuclides go by their keys in the deck, and are kept in its order.
+
+    A subclass for each energy range makes the evaluations and their tapes.
+    """
+
+    range_name: str
+    """As a tape's header begins."""
+    _needs_variance: tuple[str, ...]
+    """The kinds of covariance that are refused if nothing of a nuclide was free."""
 
     def __init__(self, result: Result, design: Design, options: EndfOptions) -> None:
         model = design.model.model
-        self._design, self._options, self._all = design, options, options.takes_all(model.nuclides)
+        self._result, self._design = result, design
+        self._options, self._all = options, options.takes_all(model.nuclides)
         naming = (
             len(model.nuclides) == 1 and not self._all and options.nuclide not in model.nuclides
         )
         given = options.nuclide if naming else None
-        self.names = {key: identify(model.nucleus(key).target, given) for key in model.nuclides}
+        targets = {key: self._target_of(key) for key in model.nuclides}
+        self.names = {key: identify(target, given) for key, target in targets.items()}
         """In the mass table, where the deck or the mass tells."""
-        self._templates = _templates(options.template, model, self.names)
+        self._templates = _templates(options.template, targets, self.names)
         wanted = self._wanted()
+        self._templates = self._default_templates() | self._templates
         self._numbers = self._material_numbers(wanted)
         self.joint = JointSpread(result, design)
         self._varying = {key: self._varying_of(key) for key in model.nuclides}
-        self.evaluations: dict[str, Evaluation] = {}
+        self.evaluations: dict[str, _Evaluation] = {}
         """Of the chosen nuclides, and of those with which their tapes hold covariances."""
-        self.materials: dict[str, Material] = {}
-        """As they were before the fit went in."""
-        self.notes: dict[str, list[str]] = {}
         self._left_out: dict[str, InputError] = {}
+        self._into_templates: set[str] = set()
         crossed = options.kind == "mf33" and not options.no_cross_material
         for key in model.nuclides:
             if key in wanted or (crossed and key in self._correlated(wanted[0])):
@@ -54,6 +76,33 @@ class ExportPlan:
         self.chosen = [key for key in wanted if key in self.evaluations]
         """Those whose tapes are written."""
         self._check()
+
+    def mean_tapes(self) -> Iterator[MeanTape]:
+        """Of each chosen nuclide."""
+        raise NotImplementedError
+
+    def of_draws(self, key: str) -> list[str]:
+        """What all of a nuclide's random files say of themselves."""
+        raise NotImplementedError
+
+    def random_tapes(
+        self, key: str, draws: Array, descriptions: Iterator[Sequence[str]], report: list[str]
+    ) -> Iterator[bytes]:
+        """One for each column of the joint `draws`. Warnings about the draws join the `report`."""
+        raise NotImplementedError
+
+    def _target_of(self, key: str) -> Target:
+        raise NotImplementedError
+
+    def _default_templates(self) -> dict[str, Material]:
+        return {}
+
+    def _evaluation(self, key: str, is_needed: bool) -> _Evaluation:
+        raise NotImplementedError
+
+    def stem(self, key: str) -> str:
+        """Of the nuclide's file names."""
+        return self.names[key] or f"MAT{self.evaluations[key].mat}"
 
     def partners(self, key: str) -> list[str]:
         """The nuclides with which this one's MF33 has covariances."""
@@ -148,39 +197,20 @@ class ExportPlan:
 
         Nor is it left out because its template does not suit, which the user can mend.
         """
-        options = self._options
         try:
-            subject = find_subject(self._design, key, self.names[key])
-            if options.kind == "mf33" and not self._varying[key]:
-                raise InputError(f"no quantity of {key} was free, so it has no covariance")
-            if key in self._templates:
-                is_needed = True
-                material, span = base.from_template(subject, self._templates[key])
-            else:
-                span_wanted = self._span(subject, is_needed)
-                material, span = base.blank(subject, span_wanted, self._numbers.get(key))
-            notes = check_waves(subject, self._design, span)
-            evaluation = Evaluation(self.joint, self._design, subject, material, span)
+            self.evaluations[key] = self._evaluation(key, is_needed)
         except InputError as error:
-            if is_needed:
+            if is_needed or key in self._into_templates:
                 raise
             self._left_out[key] = error
-            return
-        if options.template and key not in self._templates:
-            notes.append(f"No template is for {key}, so its tape stands alone.")
-        self.evaluations[key], self.materials[key], self.notes[key] = evaluation, material, notes
 
-    def _span(self, subject: Subject, is_needed: bool) -> Span | None:
-        """Of a range that is for several nuclides, each takes the part that it can."""
-        if not self._options.energy_range:
-            return None
-        span = Span(*self._options.energy_range)
-        if is_needed or not span.low < span.high:
-            return span
-        low, high = subject.exportable
-        if high <= span.low or span.high <= low:
-            raise InputError(f"its {base.in_kev(subject.exportable)} lie outside --energy-range")
-        return Span(max(span.low, low), min(span.high, high))
+    def _template(self, key: str) -> Material | None:
+        """Call this once the nuclide itself is known to be fit for an export."""
+        if self._options.kind in self._needs_variance and not self._varying[key]:
+            raise InputError(f"no quantity of {key} was free, so it has no covariance")
+        if key in self._templates:
+            self._into_templates.add(key)
+        return self._templates.get(key)
 
     def _check(self) -> None:
         if not self.chosen:
@@ -204,19 +234,19 @@ class ExportPlan:
 
 
 def _templates(
-    paths: Sequence[Path], model: Model, names: Mapping[str, str | None]
+    paths: Sequence[Path], targets: Mapping[str, Target], names: Mapping[str, str | None]
 ) -> dict[str, Material]:
     """The material of each nuclide that has one. Every tape must be for some nuclide."""
     found: dict[str, Material] = {}
     for path in paths:
         materials = read_materials(path.read_bytes(), str(path))
-        matches = {key: _matching(materials, model, names, key) for key in names}
+        matches = {key: _matching(materials, targets[key], names, key) for key in names}
         if not any(matches.values()):
             held = ", ".join(
                 material.header["ZSYMAM"].replace(" ", "") for material in materials[:9]
             )
             wanted = ", ".join(
-                name or f"a nuclide with A = {model.nucleus(key).target.mass_number}"
+                name or f"a nuclide with A = {targets[key].mass_number}"
                 for key, name in names.items()
             )
             raise materials[0].error(f"this template is for {held}, and the result for {wanted}")
@@ -228,10 +258,10 @@ def _templates(
 
 
 def _matching(
-    materials: Sequence[Material], model: Model, names: Mapping[str, str | None], key: str
+    materials: Sequence[Material], target: Target, names: Mapping[str, str | None], key: str
 ) -> list[Material]:
     """Those with the nuclide's name, or else with its mass and charge and no other's name."""
-    name, mass_number = names[key], model.nucleus(key).target.mass_number
+    name, mass_number = names[key], target.mass_number
     charge = look_up(name).charge if name else None
     alike = [m for m in materials if m.mass_number == mass_number and charge in (None, m.charge)]
     named = [each for each in alike if nuclide_of(each) == name]

@@ -1,6 +1,6 @@
 """Reading an export back, as a processing code would, before it is written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -45,21 +45,41 @@ def prove(
     """
     own = factors[0] if factors else None
     energies = own.middles if own else cross_sections.energies
-    squares = {mt: np.square(rows).sum(axis=1) for mt, rows in own.rows.items()} if own else {}
+    squares = _squares(own) if own else {}
     relative_variances = Tables(energies, dict.fromkeys(replaced, 0 * energies) | squares)
-    try:
-        (material,) = read_materials(tape, "the new tape")
-        material = material.parsed(2, 3, 32, 33, own=True)
-        fault = (
+    read_back(
+        tape,
+        lambda material: (
             _in_resonances(material, span)
             or _in_cross_sections(material, cross_sections)
             or _in_variances(material, relative_variances)
             or (own and _between_materials(material, own, factors[1:]))
-        )
+        ),
+    )
+
+
+def read_back(tape: bytes, find_fault: Callable[[Material], str | None]) -> None:
+    """Refuse a tape that cannot be parsed, or in which a fault is found."""
+    try:
+        (material,) = read_materials(tape, "the new tape")
+        fault = find_fault(material.parsed(2, 3, 32, 33, own=True))
     except InputError as error:
         fault = str(error)
     if fault:
         raise InputError(f"nothing was written, since the tape would not hold this fit: {fault}")
+
+
+def fault_in_factors(material: Material, span: Span, factors: Sequence[FactorRows]) -> str | None:
+    """Of MF33: its variances in the span, and covariances with all `factors` but the first."""
+    own, *others = factors
+    inside = span.outside(own.bounds) == 0
+    squares = {mt: values[inside] for mt, values in _squares(own).items()}
+    fault = _in_variances(material, Tables(own.middles[inside], squares))
+    return fault or _between_materials(material, own, others)
+
+
+def _squares(factor: FactorRows) -> dict[int, Array]:
+    return {mt: np.square(rows).sum(axis=1) for mt, rows in factor.rows.items()}
 
 
 def _in_resonances(material: Material, span: Span) -> str | None:

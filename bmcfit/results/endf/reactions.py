@@ -27,7 +27,7 @@ from bmcfit.models.base import Reaction
 from bmcfit.models.urr.nucleus import Nucleus
 from bmcfit.results.endf.grids import NARROWEST_PANEL
 
-_FISSION_ENERGY = 2e8
+FISSION_ENERGY = 2e8
 """A nominal Q value in eV, for a file that has no other."""
 _SUM_ERROR = 1e-3
 """barn. By how much a template's sum may differ from its parts: some 1e-4 of a total."""
@@ -233,5 +233,5 @@ class Reactions:
         if mt == INELASTIC or mt in self.starts:
             level = (self._nucleus.levels or ())[max(mt - LEVEL_ZERO, 1) - 1]
             return {"QM": excitation, "QI": -level.energy, "LR": 0}
-        released = {CAPTURE: binding, FISSION: _FISSION_ENERGY}.get(mt, 0.0)
+        released = {CAPTURE: binding, FISSION: FISSION_ENERGY}.get(mt, 0.0)
         return {"QM": released, "QI": released, "LR": 0}

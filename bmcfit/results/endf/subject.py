@@ -48,6 +48,17 @@ def find_subject(design: Design, key: str, name: str | None) -> Subject:
     bound = design.model
     model = bound.model
     nucleus, values = model.nucleus(key), {**bound.fixed, **bound.free}
+    fitted, measured = data_of(design, key)
+    model.check_energies(Reaction(key, "total"), *fitted, values)
+    if all(each.name == "total" for each in design.reactions if each.nuclide == key):
+        raise InputError(_needs_partials(nucleus, values, fitted.high))
+    inputs = bind(nucleus, ["capture"], bound.fixed, bound.free)
+    quantities = tuple(model.quantities([Reaction(key, "capture")], values))
+    return Subject(inputs, quantities, name, fitted, _exportable(design, key, fitted), measured)
+
+
+def data_of(design: Design, key: str) -> tuple[Span, tuple[str, ...]]:
+    """The energies and the reactions of which a nuclide has data."""
     experiments = [
         experiment
         for experiment in design.experiments
@@ -57,15 +68,9 @@ def find_subject(design: Design, key: str, name: str | None) -> Subject:
     if not experiments:
         raise InputError(f"no cross section of {key} was fitted at any energy: nothing to export")
     lows, highs = zip(*(_covered(experiment) for experiment in experiments), strict=True)
-    fitted = Span(min(lows), max(highs))
-    model.check_energies(Reaction(key, "total"), *fitted, values)
-    if all(each.name == "total" for each in design.reactions if each.nuclide == key):
-        raise InputError(_needs_partials(nucleus, values, fitted.high))
     reactions = (each for experiment in experiments for each in experiment.observable.reactions)
     measured = tuple(dict.fromkeys(each.name for each in reactions if each.nuclide == key))
-    inputs = bind(nucleus, ["capture"], bound.fixed, bound.free)
-    quantities = tuple(model.quantities([Reaction(key, "capture")], values))
-    return Subject(inputs, quantities, name, fitted, _exportable(design, key, fitted), measured)
+    return Span(min(lows), max(highs)), measured
 
 
 def _exportable(design: Design, key: str, fitted: Span) -> Span:

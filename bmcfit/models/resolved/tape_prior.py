@@ -60,7 +60,7 @@ class TapePrior:
         return {name: float(self._stds[each.range][each.row]) for name, each in entries}
 
     def joint(self, names: Sequence[str]) -> Repaired:
-        """Of parameters that have an uncertainty. The levels of different ranges are independent."""
+        """Of parameters that have an uncertainty. Those of different ranges are independent."""
         labels = dict.fromkeys(name.rpartition("@")[2] for name in names)
         entries = {name: each for label in labels for name, each in self._entries(label).items()}
         ranges, rows, signs = (

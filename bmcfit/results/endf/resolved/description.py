@@ -8,6 +8,7 @@ from bmcfit.arrays import Array, relative
 from bmcfit.errors import some_of
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.curves import ELASTIC, FISSION
+from bmcfit.formats.endf.level_lists import R_MATRIX_LIMITED
 from bmcfit.formats.endf.resonance_parameters import PLACEHOLDER_WIDTH
 from bmcfit.formats.endf.resonances import ENERGY
 from bmcfit.inference.moments import thin
@@ -181,7 +182,13 @@ def of_new_levels(evaluation: ResolvedEvaluation, blocks: Sequence[LevelBlock]) 
         )
     if len(holding) > 1:
         yield f"MF32 lists fitted levels in {len(holding)} ranges, which it cannot correlate."
-    if any(each.fields["LRF"] == 1 for each in evaluation.parameters):
+    forms = {each.fields["LRF"] for each in evaluation.parameters}
+    if R_MATRIX_LIMITED in forms and FISSION in evaluation.reactions:
+        yield (
+            "Warning: for LRF=7 with fission, NJOY 2016's ERRORR overstates the uncertainty of the "
+            "total. Add up its covariances of the partial reactions instead."
+        )
+    if 1 in forms:
         yield (
             "Warning: NJOY 2016's ERRORR gives wrong numbers for correlated single-level "
             "resonances (LRF=1). For it, export with --covariance mf33."

@@ -7,7 +7,7 @@ import numpy as np
 from bmcfit.arrays import Array, relative
 from bmcfit.formats.endf import covariances, derived
 from bmcfit.formats.endf.covariances import FactorRows, Span
-from bmcfit.formats.endf.curves import ABSORPTION, FIRST_CHANCE_FISSION, LEVELS
+from bmcfit.formats.endf.curves import ABSORPTION, FIRST_CHANCE_FISSION, LEVELS, TOTAL
 from bmcfit.formats.endf.level_lists import R_MATRIX_LIMITED, channel_reactions
 from bmcfit.formats.endf.tape import Material
 from bmcfit.results.endf.grids import COVARIANCE_CHANGE, MOST_INTERVALS
@@ -71,6 +71,20 @@ def interval_factor(
     numbered = zip(evaluation.reactions, factor, strict=True)
     rows = {mt: row for mt, row in numbered if mt not in lumped and row.any()}
     return FactorRows(evaluation.mat, bounds, rows)
+
+
+def derive_total(
+    evaluation: ResolvedEvaluation, material: Material, reactions: Sequence[int]
+) -> None:
+    """As the sum of its parts, without which ERRORR gives it nothing of an MF32 with LRF=7."""
+    resonant = [mt for mt in reactions if mt != TOTAL]
+    others = derived.parts_of(material, TOTAL)
+    others = others.difference(*(derived.parts_of(material, mt) for mt in resonant))
+    bare = [side for side in beside(evaluation) if not is_covered(evaluation, side)]
+    ends = [end for span in (evaluation.extent.replaced, *bare) for end in span]
+    for piece in derived.pieces(material, Span(min(ends), max(ends))) if np.ptp(ends) else ():
+        shares = derived.shares_of_sum(material, others, piece) | dict.fromkeys(resonant, 1.0)
+        derived.derive(material, TOTAL, piece, shares)
 
 
 def complete(evaluation: ResolvedEvaluation, material: Material, reactions: Sequence[int]) -> None:

@@ -9,6 +9,7 @@ from bmcfit.errors import InputError
 from bmcfit.experiments.design import Design
 from bmcfit.formats.endf import covariances
 from bmcfit.formats.endf.covariances import FactorRows
+from bmcfit.formats.endf.curves import TOTAL
 from bmcfit.formats.endf.tape import Material
 from bmcfit.formats.endf.writing import rounded, with_texts, write_material
 from bmcfit.models.nuclides import Target, look_up
@@ -67,6 +68,10 @@ class ResolvedPlan(ExportPlan[ResolvedEvaluation]):
             notes += description.of_digits(evaluation, cells, blocks, of_levels)
             if shared.size:
                 factors = [interval_covariance.interval_factor(evaluation, cells, shared)]
+                factors[0] = factors[0]._replace(
+                    rows={mt: row for mt, row in factors[0].rows.items() if mt != TOTAL}
+                )
+            interval_covariance.derive_total(evaluation, material, self._reactions[key])
         else:
             blocks = levels.put(material, None)
         if factors and factors[0].rows:

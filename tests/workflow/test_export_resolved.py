@@ -81,14 +81,18 @@ def test_njoy_returns_the_posterior(tmp_path, lrf, parameters, kind):
     found = processed.covariance([2, 18, 102])[np.ix_(rows, rows)]
     parts = slice(-len(rows), None)
     scale = np.outer(groups.std[parts], groups.std[parts])
-    np.testing.assert_allclose(found / scale, groups.covariance[parts, parts] / scale, atol=0.03)
+    error = found - groups.covariance[parts, parts]
+    if lrf == 7:
+        # There ERRORR transposes MF32's part of each block between two reactions.
+        error = (error + error.reshape(3, 4, 3, 4).swapaxes(1, 3).reshape(12, 12)) / 2
+    assert abs(error / scale).max() < 0.03
     assert not {rule for rule in broken_rules(tape) if "MF33" in rule}
 
 
 @needs_njoy
 @pytest.mark.parametrize("lrf", [3, 7])
 def test_a_block_too_large_for_errorr_is_written_compactly(tmp_path, monkeypatch, lrf):
-    monkeypatch.setattr(resonance_covariance_text, "LARGEST_BLOCK", 10)
+    monkeypatch.setattr(resonance_covariance_text, "LARGEST_BLOCK", 5)
     inelastic = {"edit": lambda files: files[3].pop(18), "third": 51} if lrf == 7 else {}
     # The p wave's area then hardly depends on Γγ, and ERRORR's mesh doubles that derivative.
     model = taped(tmp_path, lrf, VARY | {"l": 0}, **inelastic)

@@ -13,7 +13,7 @@ from bmcfit.formats.endf.tape import NEUTRON_SUBLIBRARY, Material, Section, pars
 
 _LABEL = "Written by bmcfit"
 """By this `formats.replacing` knows our own tapes."""
-_HIGHEST_ENERGY = 2e7
+HIGHEST_ENERGY = 2e7
 """eV. The least that ENDF-6 allows as an evaluation's upper limit."""
 
 
@@ -21,7 +21,7 @@ def new_material(number: int, name: str, charge: int, awr: float) -> Material:
     """A material that has only its header. `name` is as U-238 or Am-242m."""
     symbol, rest = name.split("-")
     mass_number, isomer, _ = rest.partition("m")
-    header: Section = {"MAT": number, "MF": 1, "MT": 451, "AWR": awr, "EMAX": _HIGHEST_ENERGY}
+    header: Section = {"MAT": number, "MF": 1, "MT": 451, "AWR": awr, "EMAX": HIGHEST_ENERGY}
     header |= {"ZA": 1000.0 * charge + int(mass_number), "NSUB": NEUTRON_SUBLIBRARY}
     header |= {"LRP": 1, "NMOD": 1, "NFOR": 6, "AWI": 1.0, "ELIS": 0.0, "STA": 0.0, "TEMP": 0.0}
     header |= dict.fromkeys(("LFI", "NLIB", "LIS", "LISO", "LREL", "NVER", "LDRV"), 0)

@@ -108,7 +108,8 @@ def of_old_levels(evaluation: ResolvedEvaluation, levels: LevelCovariances) -> I
         yield (
             "Removed from MF32: the old uncertainty of the scattering radius, which was fitted."
             if levels.has_free_radius
-            else "Kept in MF32: the uncertainty of the scattering radius, which adds to them too."
+            else "Warning: MF32 keeps the template's uncertainty of the scattering radius, which may "
+            "far outweigh the fit's. Free `scattering_radius` to replace it."
         )
 
 
@@ -187,6 +188,11 @@ def of_new_levels(evaluation: ResolvedEvaluation, blocks: Sequence[LevelBlock]) 
         yield (
             "Warning: for LRF=7 with fission, NJOY 2016's ERRORR overstates the uncertainty of the "
             "total. Add up its covariances of the partial reactions instead."
+        )
+    if any(channel.external for group in evaluation.taped.groups() for channel in group.channels):
+        yield (
+            "Warning: NJOY 2016's ERRORR stops at the MF32 of a range with a background R-matrix "
+            "(KBK>0). For it, export with --covariance mf33."
         )
     if 1 in forms:
         yield (

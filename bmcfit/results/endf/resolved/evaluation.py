@@ -13,7 +13,7 @@ from bmcfit.formats.endf.curves import ELASTIC, NAMES, TOTAL, read_curves
 from bmcfit.formats.endf.level_lists import RangeParameters
 from bmcfit.formats.endf.ranges import Range, put_ranges, read_ranges
 from bmcfit.formats.endf.resonance_parameters import precise, with_levels, with_radii
-from bmcfit.formats.endf.resonances import SpinGroup
+from bmcfit.formats.endf.resonances import ENERGY, SpinGroup
 from bmcfit.formats.endf.tape import Material
 from bmcfit.models.base import Model, Reaction
 from bmcfit.models.resolved.free_levels import FIXED, FreeLevels
@@ -63,6 +63,7 @@ class ResolvedEvaluation:
             nuclide.name, design.model.fixed, self.named(self.mean)
         )
         self.level_energies, self.level_widths = levels.energies, levels.widths
+        self.energy_stds = np.append(joint.std, 0.0)[levels.inputs[ENERGY]]
         self.is_fitted = np.isin(levels.inputs, self.of_levels).sum(axis=0) > 0
         resolved = Span(taped.ranges[0].low, taped.ranges[-1].high)
         self.extent = find_extent(

@@ -11,6 +11,7 @@ from bmcfit.formats.endf.curves import ELASTIC, TOTAL
 from bmcfit.formats.endf.writing import rounded
 from bmcfit.inference.problem import Stage
 from bmcfit.models.base import Model, Reaction
+from bmcfit.models.hard_sphere import BOLTZMANN
 from bmcfit.models.panels import NODES, Panels
 from bmcfit.models.resolved.model import ResolvedModel
 from bmcfit.models.resolved.nuclide import ELASTIC_BACKGROUND
@@ -20,11 +21,24 @@ from bmcfit.results.endf.spread import check_finite
 _WIDEST_CELL = 0.2
 """In ln E."""
 _OFFSETS = np.array([-8, -2, -0.5, 0.5, 2, 8])
-"""From a fitted level, in its widths."""
+"""From a fitted level, in its `_widths`."""
+_HOT = 1200.0
+"""In K, of a reactor's fuel."""
 _MOST_NEAR_LEVELS = 1500
 _CELLS_AT_ONCE = 64
 _MOST_GROUPS = 150
 """Of the deck. With the ends of the ranges, more would not fit into one matrix of MF33."""
+
+
+def _widths(evaluation: ResolvedEvaluation) -> Array:
+    """In eV, within which no level is cut.
+
+    Its energy changes the cells on its two sides by opposite amounts. If those are large, they no
+    longer cancel once a processing code has broadened and rounded the cross section.
+    """
+    energies = np.abs(evaluation.level_energies)
+    doppler = np.sqrt(4 * BOLTZMANN * _HOT * energies / evaluation.nuclide.awr)
+    return np.asarray(evaluation.level_widths + 3 * doppler + 20 * evaluation.energy_stds)
 
 
 class CellIntegrals:
@@ -43,13 +57,16 @@ class CellIntegrals:
         self.breaks = np.union1d(self.groups, ends)
         """The edges that any coarser grid must keep."""
         count = int(np.log(resolved.high / resolved.low) / _WIDEST_CELL) + 2
-        energies, is_fitted = evaluation.level_energies, evaluation.is_fitted
-        measured = np.unique(energies[(extent.data.low < energies) & (energies < extent.data.high)])
-        near = energies[is_fitted, None] + np.outer(evaluation.level_widths[is_fitted], _OFFSETS)
+        energies, (low, high) = evaluation.level_energies, extent.data
+        measured = np.unique(energies[(low < energies) & (energies < high)])
+        is_chosen = evaluation.is_fitted & (energies > 0)
+        centres, widths = energies[is_chosen], _widths(evaluation)[is_chosen]
+        near = centres[:, None] + np.outer(widths, _OFFSETS)
         further = np.union1d(near, (measured[1:] + measured[:-1]) / 2)
         further = further[:: len(further) // _MOST_NEAR_LEVELS + 1]
-        even = np.geomspace(*resolved, count)[1:-1]
-        self.edges = np.union1d(self.breaks, self._inside(np.append(further, even)))
+        further = np.append(further, np.geomspace(*resolved, count)[1:-1])
+        is_clear = (np.abs(further[:, None] - centres) > 0.49 * widths).all(axis=1)
+        self.edges = np.union1d(self.breaks, self._inside(further[is_clear]))
 
     def within(self, span: Span) -> np.ndarray:
         """(C,) which cells lie in a span whose ends are `breaks`."""

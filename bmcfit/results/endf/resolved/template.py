@@ -3,11 +3,12 @@
 import numpy as np
 
 from bmcfit.formats.endf.covariances import check_terms
-from bmcfit.formats.endf.curves import CAPTURE, ELASTIC, FISSION, TOTAL, Tab1
+from bmcfit.formats.endf.curves import CAPTURE, ELASTIC, FISSION, TOTAL, Tab1, read_curves
 from bmcfit.formats.endf.ranges import Range, put_ranges
 from bmcfit.formats.endf.resonance_parameters import PLACEHOLDER_WIDTH, new_range
 from bmcfit.formats.endf.resonances import FIRST_CHANNEL
 from bmcfit.formats.endf.tape import LOWEST_ENERGY, Material
+from bmcfit.formats.endf.writing import HIGHEST_ENERGY
 from bmcfit.models.nuclides import Target
 from bmcfit.models.resolved.from_tape import nuclide_on
 from bmcfit.models.resolved.nuclide import ResolvedNuclide
@@ -35,6 +36,10 @@ def prepared(material: Material, nuclide: ResolvedNuclide, target: Target) -> Re
     unparsed = [file for file in (2, 3, 32, 33) if file not in material.files]
     material = material.parsed(*unparsed)
     check_terms(material)
+    if not float(material.header["EMAX"]):
+        # Older tapes leave it blank, and new covariances must reach to it.
+        ends = (float(curve.energies[-1]) for curve in read_curves(material).values())
+        material.files[1][451] = material.header | {"EMAX": max(ends, default=HIGHEST_ENERGY)}
     released = {TOTAL: 0.0, ELASTIC: 0.0, CAPTURE: target.binding_energy or 0.0}
     released |= {FISSION: FISSION_ENERGY} if nuclide.has("fission") else {}
     zeros = Tab1.linear(np.array([LOWEST_ENERGY, float(material.header["EMAX"])]), np.zeros(2))

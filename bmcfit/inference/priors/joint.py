@@ -10,6 +10,9 @@ from bmcfit.errors import InputError
 from bmcfit.inference.priors.marginals import Mapped, Maps, Marginal, NormalPrior
 from bmcfit.inference.sobol import Sobol
 
+_HERMITE_TERMS = 60
+"""With a correlation of 0.99, these serve even a loguniform prior of six decades to 10⁻⁷."""
+
 
 class Prior:
     """x_i = T_i(w_i), where the latent w is normal with unit variances and `correlation`."""
@@ -101,24 +104,25 @@ class Prior:
 
     @cached_property
     def _physical_correlation(self) -> Array:
-        result = self.correlation.copy()
+        """By Mehler's formula, Σ_k a_ik a_jk ρ^k, where a marginal is Σ_k a_k He_k(w)/√k!."""
         if self.independent:
-            return result
+            return self.correlation.copy()
         # The trapezoidal rule converges geometrically under a normal weight.
-        grid = np.arange(-8, 10.1, 0.4)
+        grid = np.arange(-16, 16.05, 0.1)
         weight = np.exp(-0.5 * grid**2)
-        weight /= weight.sum()
-        pairs = np.triu(
-            self.correlation * (self.non_normal | self.non_normal[:, None]), 1
-        ).nonzero()
-        for i, j in zip(*pairs, strict=True):
-            rho = self.correlation[i, j]
-            partner = rho * grid[:, None] + np.sqrt(1 - rho**2) * grid
-            first = self.marginals[i].map(grid).value - self.mean[i]
-            second = self.marginals[j].map(partner).value - self.mean[j]
-            covariance = (weight * first) @ second @ weight
-            result[i, j] = result[j, i] = covariance / (self.std[i] * self.std[j])
-        return result
+        standard = np.tile(grid, (len(self.mean), 1))
+        if (rows := np.flatnonzero(self.non_normal)).size:
+            values = Maps([self.marginals[row] for row in rows])(standard[rows]).value
+            standard[rows] = (values - self.mean[rows, None]) / self.std[rows, None]
+        standard *= weight / weight.sum()
+        result, power = np.zeros_like(self.correlation), np.ones_like(self.correlation)
+        before, hermite = np.ones_like(grid), grid
+        for k in range(1, _HERMITE_TERMS + 1):
+            power *= self.correlation
+            result += np.outer(standard @ hermite, standard @ hermite) * power
+            before, hermite = hermite, (grid * hermite - np.sqrt(k) * before) / np.sqrt(k + 1)
+        is_exact = np.outer(~self.non_normal, ~self.non_normal) | np.eye(len(result), dtype=bool)
+        return np.where(is_exact, self.correlation, result)
 
     def gaussian(self, rows: slice = slice(None)) -> "Prior":
         """This prior with `rows` replaced by an unbounded normal of the same mean and covariance.

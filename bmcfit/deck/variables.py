@@ -28,7 +28,7 @@ class Quantity(NamedTuple):
 
 
 class FilePriors(NamedTuple):
-    """What a model's own file says of its priors, beyond what stands under `parameters`."""
+    """What a model's own file adds to the priors under `parameters`, and its warnings."""
 
     correlations: Sequence[tuple[Sequence[str], Array]] = ()
     """Names under `parameters`, and their positive definite correlation matrix."""

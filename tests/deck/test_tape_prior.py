@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from endf_cases import export, steps_term, subsection
+from endf_rules import broken_rules
 from example_study import command
 from njoy_runs import needs_njoy
 from resolved_cases import study_of_deck
@@ -140,6 +141,10 @@ def test_a_result_runs_again_and_exports_without_listing_correlations(tmp_path):
     following = study_of_deck(deck_on(tape, VARY, predict=PREDICT)).design.prior
     scale = np.outer(first.posterior.std, first.posterior.std)
     np.testing.assert_allclose(following.covariance / scale, first.posterior.correlation, atol=1e-4)
+    background = {"elastic_background": {"value": 0, "uncertainty": 1}}
+    later = fit(tmp_path, deck_on(tape, VARY)["model"], "later", parameters=background)
+    export(later, tmp_path / "later.endf")
+    assert not {rule for rule in broken_rules(tmp_path / "later.endf") if "MF33" in rule}
 
 
 def test_other_priors_fill_gaps_or_replace_the_tapes(tmp_path):

@@ -12,6 +12,7 @@ from resolved_tapes import (
     LEVELS,
     MT,
     VARY,
+    curve,
     errorr,
     fit,
     general_layout,
@@ -104,7 +105,9 @@ def test_a_block_too_large_for_errorr_is_written_compactly(tmp_path, monkeypatch
 
 @needs_njoy
 def test_a_table_is_written_without_a_template(tmp_path):
-    model = {"type": "resolved", **tabled(tmp_path, levels=LEVELS[:-2], max_l=2)}
+    narrow = (1, 0.5, 44.000000044, 1e-7, 1e-6, 0, 0)
+    model = {"type": "resolved", **tabled(tmp_path, levels=[*LEVELS[:-2], narrow], max_l=2)}
+    model["vary"] = VARY | {"l": 0}
     model["scattering_radius"] = [9.4, 8.0]
     predict = PREDICT | {"reactions": ["total", "capture"]}
     result = fit(tmp_path, model, nuisance=SMOOTH, predict=predict)
@@ -157,6 +160,13 @@ def test_only_what_was_fitted_leaves_the_templates_covariances(tmp_path):
     old, new = (sections(each.read_text()) for each in (tmp_path / "template.endf", tape))
     assert all(new[place] == old[place] for place in old if place[0] in (3, 4))
     assert sum(a != b for a, b in zip(old[2, 151], new[2, 151], strict=True)) == 1
+
+
+def test_a_level_that_was_varied_beyond_the_data_is_not_counted_twice(tmp_path):
+    result = fit(tmp_path, taped(tmp_path, 3, VARY | {"energy_range": [2, 100]}, mf33=True))
+    assert "MT1, 2, 102 from 2 to 120 eV" in export(result, tmp_path / "new.endf").output
+    said = export(result, tmp_path / "new.endf", "--energy-range", "1eV", "70eV").output
+    assert "MT1, 2, 102 from 1 to 70 eV" in said
 
 
 def test_a_fitted_radius_takes_the_place_of_the_templates_uncertainty(tmp_path):
@@ -222,10 +232,21 @@ def test_correlated_nuclides_need_mf33(tmp_path):
         read_materials((folder / f"{name}.endf").read_bytes(), name)[0].parsed(33)
         for name in nuclides
     )
-    at = np.array([6.1, 12.0, 21.0])
-    crossed = between_materials(first, 102, at, 9231, 102, at + 0.15)
-    assert abs(crossed).max() > 1e-5
-    assert np.array_equal(crossed, between_materials(second, 102, at + 0.15, 9237, 102, at).T)
+    edges = np.union1d(np.geomspace(2, 50, 1500), GROUPS)
+    at, weights = np.sqrt(edges[1:] * edges[:-1]), []
+    shares = (np.digitize(at, GROUPS) == np.arange(1, 5)[:, None]) * np.diff(np.log(edges))
+    for name in nuclides:
+        model = {"type": "resolved", "endf": str(folder / f"{name}.endf")}
+        weights.append(shares * curve(model, "capture", at) / shares.sum(axis=1, keepdims=True))
+    crossed, groups = (
+        between_materials(first, 102, at, 9231, 102, at),
+        bmcfit.load(result).multigroup,
+    )
+    scale = np.outer(groups.std[:4], groups.std[4:])
+    found, expected = weights[0] @ crossed @ weights[1].T / scale, groups.covariance[:4, 4:] / scale
+    assert abs(expected).max() > 0.3
+    np.testing.assert_allclose(found, expected, atol=0.03)
+    assert np.array_equal(crossed, between_materials(second, 102, at, 9237, 102, at).T)
 
 
 def test_a_template_must_have_the_decks_levels_and_backgrounds(tmp_path):

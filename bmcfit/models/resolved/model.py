@@ -39,10 +39,14 @@ class ResolvedModel(Model):
             for name, nuclide in self.resolved.items()
         ]
         check_names(root, list(self.resolved.values()))
-        return FilePriors(
-            [block for each in found for block in each.correlations],
-            [warning for each in found for warning in each.warnings],
-        )
+        warnings = [warning for each in found for warning in each.warnings]
+        warnings += [
+            f"{name} has single-level resonances, whose elastic scattering can be negative just "
+            "below a level: it is left so, where RECONR would raise it to zero"
+            for name, nuclide in self.resolved.items()
+            if any(group.formalism == "single-level" for group in nuclide.groups())
+        ]
+        return FilePriors([block for each in found for block in each.correlations], warnings)
 
     def quantities(
         self, reactions: Collection[Reaction], declared: Collection[str]

@@ -16,7 +16,7 @@ from bmcfit.results.endf.description import listed
 from bmcfit.results.endf.resolved.evaluation import ResolvedEvaluation
 from bmcfit.results.endf.resolved.extent import in_ev
 from bmcfit.results.endf.resolved.integrals import CellIntegrals
-from bmcfit.results.endf.resolved.interval_covariance import beside, is_covered
+from bmcfit.results.endf.resolved.interval_covariance import bare_sides, covered_sides
 from bmcfit.results.endf.resolved.level_covariance import LevelBlock, LevelCovariances
 from bmcfit.results.endf.subject import data_of
 
@@ -122,8 +122,11 @@ def of_old_intervals(
             f"Removed from MF33: the covariances of {listed(cleared)} from "
             f"{in_ev(evaluation.extent.replaced)}, correlations included."
         )
-    if kept := [in_ev(side) for side in beside(evaluation) if is_covered(evaluation, side)]:
-        yield f"Kept in MF33: the template's covariances from {', and from '.join(kept)}."
+    if kept := [in_ev(side) for side in covered_sides(evaluation)]:
+        yield (
+            f"Kept in MF33: the template's covariances from {', and from '.join(kept)}. The wings "
+            "of the fitted levels add to those."
+        )
     if orphans:
         lacking = "for which the template has no cross section or no variance"
         yield f"Removed from MF33: what refers to {listed(orphans)}, {lacking}."
@@ -137,7 +140,7 @@ def of_gaps(evaluation: ResolvedEvaluation, levels: LevelCovariances) -> Iterato
     for parameters, kept, (indices, _) in members:
         uncertain.append(kept.matrix.variances(len(parameters.values)) > 0)
         uncertain[-1][indices] = True
-    bare = [side for side in beside(evaluation) if not is_covered(evaluation, side)]
+    bare = bare_sides(evaluation)
     outer = 0
     for label, places in taped.levels.items():
         values, known = taped.parameters(label), np.zeros(1, bool)

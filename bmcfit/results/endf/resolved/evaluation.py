@@ -140,8 +140,8 @@ class ResolvedEvaluation:
 
     def cross_sections(self, values: Array) -> Array:
         """(reactions, checked energies) at 0 K, as the tape is to have them."""
-        energies, bound = self.checked_energies, self.design.model
-        sigma = self._at_checked(bound.model, bound.fixed | self.named(values))
+        energies, model = self.checked_energies, self.design.model.model
+        sigma = self._at_checked(model, self._held | self.named(values))
         low, high = self.extent.background
         scatters = np.isin([*self.reactions], (TOTAL, ELASTIC))
         is_beyond = (energies < low) | (high < energies)
@@ -163,6 +163,20 @@ class ResolvedEvaluation:
             f"{found[row, column]:.5g} b, and the fit has {expected[row, column]:.5g} b. The "
             "template's formalism, radii or MF3 are not the deck's"
         )
+
+    @cached_property
+    def _held(self) -> dict[str, float]:
+        """What is fixed, in the tape's digits. A narrow level at 1 MeV would show the difference."""
+        own, taped = (
+            {name: value for label in each.levels for name, value in each.parameters(label).items()}
+            for each in (self.nuclide, self.taped)
+        )
+        held = {
+            name: taped[other] for name, other in self._names.items() if taped[other] != own[name]
+        }
+        return held | {
+            name: float(precise(value)) for name, value in self.design.model.fixed.items()
+        }
 
     def _at_checked(self, model: Model, fixed: Mapping[str, float]) -> Array:
         name, energies = self.nuclide.name, self.checked_energies

@@ -12,6 +12,9 @@ from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.writing import rounded
 from bmcfit.results.endf.subject import data_of
 
+_BEYOND_ANY_RANGE = 1e9
+"""In eV."""
+
 
 class Extent(NamedTuple):
     resolved: Span
@@ -64,14 +67,19 @@ def find_extent(
 
 
 def _about_fitted(data: Span, energies: Array, is_fitted: BoolArray) -> Span:
-    """The data's range, but only half way to any levels at its ends that were not fitted."""
-    inside = (data.low <= energies) & (energies <= data.high)
-    fitted, held = energies[inside & is_fitted], energies[inside & ~is_fitted]
+    """The data's range, unless a level at its end was held, or one beyond it was fitted.
+
+    That end then lies half way from the last fitted level to the next level.
+    """
+    fitted = energies[is_fitted & (energies > 0)]
     if not fitted.size:
         return data
-    below, above = held[held < fitted.min()], held[held > fitted.max()]
-    low = (below.max() + fitted.min()) / 2 if below.size else data.low
-    return Span(low, (above.min() + fitted.max()) / 2 if above.size else data.high)
+    first, last = fitted.min(), fitted.max()
+    below = energies[(energies > 0) & (energies < first)].max(initial=-np.inf)
+    above = energies[energies > last].min(initial=np.inf)
+    low = (below + first) / 2 if first < data.low or data.low <= below else data.low
+    high = (last + above) / 2 if last > data.high or above <= data.high else data.high
+    return Span(max(low, 0.0), min(high, _BEYOND_ANY_RANGE))
 
 
 def _within(span: Span, limits: Span) -> Span:

@@ -37,19 +37,32 @@ def clear(
     had = [mt for mt in replaced if derived.is_uncertain(material, mt, span)]
     if span.low < span.high:
         covariances.remove_range(material, replaced, span)
+    for side in bare_sides(evaluation):
+        if derived.is_uncertain(material, TOTAL, side):
+            covariances.remove_range(material, [TOTAL], side)
     return had
 
 
-def beside(evaluation: ResolvedEvaluation) -> list[Span]:
+def _beside(evaluation: ResolvedEvaluation) -> list[Span]:
     """The parts of the resolved range below and above the replaced span."""
     resolved, replaced = evaluation.extent.resolved, evaluation.extent.replaced
     sides = Span(resolved.low, replaced.low), Span(replaced.high, resolved.high)
     return [side for side in sides if side.low < side.high]
 
 
-def is_covered(evaluation: ResolvedEvaluation, side: Span) -> bool:
-    """Whether the template's own MF33 stands there."""
-    return any(derived.is_uncertain(evaluation.template, mt, side) for mt in evaluation.reactions)
+def covered_sides(evaluation: ResolvedEvaluation) -> list[Span]:
+    """Those where the template's own MF33 stands. A total that is only derived does not count."""
+    template, parts = evaluation.template, [mt for mt in evaluation.reactions if mt != TOTAL]
+    return [
+        side
+        for side in _beside(evaluation)
+        if any(derived.is_uncertain(template, mt, side) for mt in parts)
+        or any(curve.reaches(*side) for curve in covariances.variances(template, TOTAL))
+    ]
+
+
+def bare_sides(evaluation: ResolvedEvaluation) -> list[Span]:
+    return [side for side in _beside(evaluation) if side not in covered_sides(evaluation)]
 
 
 def interval_factor(
@@ -61,8 +74,8 @@ def interval_factor(
     """
     integrals, slopes = cells.linear
     changes, is_own = slopes @ root, np.ones(len(cells.edges) - 1, bool)
-    for side in beside(evaluation):
-        is_own &= ~(cells.within(side) & is_covered(evaluation, side))
+    for side in covered_sides(evaluation):
+        is_own &= ~cells.within(side)
     changes *= is_own[:, None]
     importance = np.where(cells.within(evaluation.extent.replaced), 1, _BEYOND_DATA)
     bounds = _joined(cells, integrals, changes, importance)
@@ -80,8 +93,7 @@ def derive_total(
     resonant = [mt for mt in reactions if mt != TOTAL]
     others = derived.parts_of(material, TOTAL)
     others = others.difference(*(derived.parts_of(material, mt) for mt in resonant))
-    bare = [side for side in beside(evaluation) if not is_covered(evaluation, side)]
-    ends = [end for span in (evaluation.extent.replaced, *bare) for end in span]
+    ends = [end for span in (evaluation.extent.replaced, *bare_sides(evaluation)) for end in span]
     for piece in derived.pieces(material, Span(min(ends), max(ends))) if np.ptp(ends) else ():
         shares = derived.shares_of_sum(material, others, piece) | dict.fromkeys(resonant, 1.0)
         derived.derive(material, TOTAL, piece, shares)

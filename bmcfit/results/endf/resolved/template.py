@@ -62,7 +62,7 @@ def names_on_tape(nuclide: ResolvedNuclide, taped: ResolvedNuclide) -> dict[str,
             raise _refusal(taped, f"they first differ at {energy:.7g} eV")
         names |= {
             f"{nuclide.prefix}{row}@{own}": f"{taped.prefix}{row}@{other}"
-            for row in values.keys() & given.keys()
+            for row in (values.keys() & given.keys()) - {"l", "J"}
         }
     if len(ours) != len(theirs):
         raise _refusal(taped, f"it has {len(theirs)}, and the deck {len(ours)}")

@@ -83,7 +83,9 @@ def listed_for_errorr(edit):
         edit(files)
         zeros = steps_term(1, [1e-5, 2e7], [0.0, 0.0])
         files[33] = {
-            mt: {"MTL": 0, "NL": 1, "subsection": [subsection(mt, zeros)]} for mt in (2, 18, 102)
+            mt: {"MTL": 0, "NL": 1, "subsection": [subsection(mt, zeros)]}
+            for mt in (2, 18, 102)
+            if mt in files[3]
         }
 
     return both
@@ -109,12 +111,15 @@ def test_the_prior_gives_the_group_uncertainties_of_errorr(tmp_path, lrf, edit):
     def without_backgrounds(files):
         """For LRF=7, ERRORR scales a reaction's derivatives up as if MF3 shared in them."""
         listed_for_errorr(edit)(files)
-        for mt in (2, 18):
+        for mt in {2, 18} & files[3].keys():
             files[3][mt]["xstable"].update(xs=[0.0] * 3, INT=[2])
 
-    tape = write_tape(tmp_path / "tape", lrf, without_backgrounds)
-    result = run(tmp_path, deck_on(tape, VARY, predict=PREDICT, solver={"method": "gls"}))
-    expected = group_stds(*errorr(tape, tmp_path / "njoy"), PARTS)
+    # For LRF=7 with fission, ERRORR reads memory that it has not set.
+    third, parts = (51, ["elastic", "capture"]) if lrf == 7 else (18, PARTS)
+    tape = write_tape(tmp_path / "tape", lrf, without_backgrounds, third=third)
+    predict = PREDICT | {"reactions": parts}
+    result = run(tmp_path, deck_on(tape, VARY, predict=predict, solver={"method": "gls"}))
+    expected = group_stds(*errorr(tape, tmp_path / "njoy"), parts)
     np.testing.assert_allclose(bmcfit.load(result).multigroup.std, expected, rtol=0.03)
 
 
@@ -125,6 +130,26 @@ def test_the_prior_has_the_tapes_covariance_and_keeps_signs(tmp_path):
     assert len(names) == 16
     assert (prior.high[names.index("Gf1@6.123")], prior.low[names.index("Gf1@12")]) == (0, 0)
     assert found.warnings == ("there are no experiments, so the posterior is the prior",)
+
+
+def test_the_general_layout_of_lrf_7_has_the_channels_in_the_tapes_order(tmp_path):
+    stds = np.array([1e-3, 4e-3, 2e-4, 1e-3, 2e-3])
+    covariance = np.outer(stds, stds) * 0.6 ** abs(np.subtract.outer(range(5), range(5)))
+
+    def edit(files):
+        listed = resolved_range(files)["j_group"][1]
+        listed["GAM"][0][1] *= -1
+        one = {"NCH": 4, "NRB": 1, "ER": [12.0], "GAM": [each[1:2] for each in listed["GAM"]]}
+        triangle = [row[i:] for i, row in enumerate(covariance.tolist())]
+        block = {"NJSX": 1, "j_group": [one], "NPARB": 5, "V": triangle}
+        put_mf32(files, LCOMP=1, NSRS=1, sr_subsec=[block])
+
+    found = study(tmp_path, edit, lrf=7)
+    names = [f"{row}@12" for row in ("E", "Gg", "Gn", "Gf1", "Gf2")]
+    # The tape's radiation width is negative, and the model's is its size.
+    signs = np.array([1, -1, 1, 1, 1])
+    expected = covariance * np.outer(signs, signs)
+    np.testing.assert_allclose(covariance_of(found, names), expected, rtol=1e-5)
 
 
 def test_a_result_runs_again_and_exports_without_listing_correlations(tmp_path):

@@ -35,7 +35,7 @@ def test_reconr_and_broadr_agree_with_each_formalism(tmp_path, lrf, third):
     _run(f"{cards}broadr\n20 21 22/\n9237 1/\n0.001 {HIGH} 0.001 1e-15/\n293.6/\n0/\n", tmp_path)
     cold, warm = (sections((tmp_path / name).read_text()) for name in ("tape21", "tape22"))
     model = model_on(tape)
-    for reaction, mt in MT.items():
+    for reaction, mt in ((name, mt) for name, mt in MT.items() if (3, mt) in cold):
         energies, expected = table(cold[3, mt])
         # RECONR follows a log-log background to its tolerance, and rounds to seven digits.
         inside = energies < HIGH * 0.999
@@ -80,7 +80,8 @@ def test_derivatives_are_those_of_finite_differences(tmp_path, lrf, third):
     free = {name: value for name, value in named.items() if value}
     free |= {"channel_radius": 8.1, "scattering_radius": 9.2, "scattering_radius2": 7.7}
     energies = np.sort(3000 * np.outer([abs(each[2]) for each in LEVELS], [0.9, 0.999, 1.01]), None)
-    stage = model.stage({Reaction("U-238", each): energies for each in MT}, {}, free)
+    reactions = ["total", *model.partials("U-238", ())]
+    stage = model.stage({Reaction("U-238", each): energies for each in reactions}, {}, free)
     values = np.array([*free.values()])[:, None]
     steps = 1e-6 * np.diag(abs(values[:, 0]))
     differences = (stage(values + steps) - stage(values - steps)).T / 2e-6

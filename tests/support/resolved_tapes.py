@@ -5,7 +5,7 @@ import json
 import numpy as np
 from endf_cases import TOP, cross_section, points_table, write_template
 from example_study import command
-from njoy_runs import _errorr, _groups, _run, process
+from njoy_runs import process
 from resolved_cases import calculated, points_at, study_of_deck
 
 from bmcfit.experiments.assemble import assemble
@@ -95,6 +95,7 @@ def write_tape(path, lrf, edit=lambda files: None, mf33=False, third=18):
             q_value = own["Q"][2]
             opened = cross_section((THRESHOLD, 0.0), (HIGH, 0.0), (TOP, 0.1), q_value=q_value)
             files[3][4] = files[3][51] = opened
+            del files[3][18]
         files[1][451]["LFI"], files[1][452] = 1, {"LNU": 1, "NC": 1, "C": [2.5]}
         files[33] = files[33] if mf33 else {}
         edit(files)
@@ -160,18 +161,7 @@ def errorr(tape, folder, groups=GROUPS, top=2 * HIGH):
     """NJOY's results, and which of its groups these are. ERRORR needs the whole range covered."""
     bounds = np.union1d(groups, [1e-5, top])
     first = int(bounds.searchsorted(groups[0]))
-    processed, mat = process(tape, folder), tape.read_text().splitlines()[1][66:70]
-    # In the same run as RECONR, ERRORR may never end on LRF=7.
-    _run(
-        f"errorr\n20 21 0 24 0 0/\n{mat} 1 3 0 1/\n0 0./\n0 33/\n{_groups(bounds.tolist())}", folder
-    )
-    # For LRF=7 it reads past an array at the top of its last group, which is none of `groups`.
-    output = folder / "tape24"
-    output.write_text(output.read_text().replace("    NaN+***", " " * 11))
-    means, relative = _errorr(output, len(bounds) - 1)
-    return processed._replace(groups=means, relative=relative), slice(
-        first, first + len(groups) - 1
-    )
+    return process(tape, folder, bounds.tolist()), slice(first, first + len(groups) - 1)
 
 
 def group_stds(processed, own, reactions):

@@ -23,9 +23,12 @@ from resolved_tapes import (
 )
 
 import bmcfit
+from bmcfit.errors import InputError
 from bmcfit.formats.endf import resonance_covariance_text
 from bmcfit.formats.endf.matrices import between_materials
 from bmcfit.formats.endf.tape import read_materials
+from bmcfit.results.endf.options import EndfOptions
+from bmcfit.workflow.export_endf import export_endf
 
 ENERGIES = [2.5, 6.1, 9.0, 12.03, 20.0, 35.0, 49.0]
 PREDICT = {"groups": GROUPS, "energies": ENERGIES, "reactions": [*MT]}
@@ -69,35 +72,29 @@ def block_of(tape):
 @needs_njoy
 @pytest.mark.parametrize(
     ("lrf", "parameters", "kind"),
-    [(1, SMOOTH, "mf33"), (2, {}, "mf32"), (3, SMOOTH, "mf32"), (7, SMOOTH, "mf32")],
+    [(1, SMOOTH, "mf33"), (2, {}, "mf32"), (3, SMOOTH, "mf32"), (7, {}, "mf33")],
 )
 def test_njoy_returns_the_posterior(tmp_path, lrf, parameters, kind):
-    # For LRF=7, ERRORR leaves fission out when it scales the total's derivatives.
-    predict = PREDICT | {"reactions": [*MT][lrf == 7 :]}
-    result = fit(tmp_path, taped(tmp_path, lrf), parameters=parameters, predict=predict)
+    result = fit(tmp_path, taped(tmp_path, lrf), parameters=parameters, predict=PREDICT)
     export(result, tape := tmp_path / "new.endf", "--covariance", kind)
     processed, own = assert_njoy_returns(result, tape, tmp_path / "njoy")
     groups, size = bmcfit.load(result).multigroup, len(processed.groups[2])
     rows = np.concatenate([np.arange(size)[own] + size * index for index in range(3)])
-    found = processed.covariance([2, 18, 102])[np.ix_(rows, rows)]
-    parts = slice(-len(rows), None)
+    found, parts = processed.covariance([2, 18, 102])[np.ix_(rows, rows)], slice(-len(rows), None)
     scale = np.outer(groups.std[parts], groups.std[parts])
-    error = found - groups.covariance[parts, parts]
-    if lrf == 7:
-        # There ERRORR transposes MF32's part of each block between two reactions.
-        error = (error + error.reshape(3, 4, 3, 4).swapaxes(1, 3).reshape(12, 12)) / 2
-    assert abs(error / scale).max() < 0.03
+    np.testing.assert_allclose(found / scale, groups.covariance[parts, parts] / scale, atol=0.03)
     assert not {rule for rule in broken_rules(tape) if "MF33" in rule}
 
 
 @needs_njoy
-@pytest.mark.parametrize("lrf", [3, 7])
-def test_a_block_too_large_for_errorr_is_written_compactly(tmp_path, monkeypatch, lrf):
+@pytest.mark.parametrize(("lrf", "third"), [(3, 18), (7, 51)])
+def test_errorr_reads_the_compact_layout(tmp_path, monkeypatch, lrf, third):
+    """For LRF=7 with fission, it would read memory that it has not set."""
     monkeypatch.setattr(resonance_covariance_text, "LARGEST_BLOCK", 5)
-    inelastic = {"edit": lambda files: files[3].pop(18), "third": 51} if lrf == 7 else {}
-    # The p wave's area then hardly depends on Γγ, and ERRORR's mesh doubles that derivative.
-    model = taped(tmp_path, lrf, VARY | {"l": 0}, **inelastic)
-    result = fit(tmp_path, model, predict=PREDICT | {"reactions": ["total", "elastic", "capture"]})
+    # The p wave's area may hardly depend on Γγ, and ERRORR's mesh then doubles that derivative.
+    model = taped(tmp_path, lrf, VARY | {"l": 0}, third=third)
+    predict = PREDICT | {"reactions": ["total", "elastic", "capture"]}
+    result = fit(tmp_path, model, parameters=SMOOTH, predict=predict)
     export(result, tape := tmp_path / "new.endf")
     assert resolved_range(PARSER.parsefile(tape, include=[32]), 32)["LCOMP"] == 2
     assert_njoy_returns(result, tape, tmp_path / "njoy")
@@ -232,12 +229,14 @@ def test_correlated_nuclides_need_mf33(tmp_path):
         read_materials((folder / f"{name}.endf").read_bytes(), name)[0].parsed(33)
         for name in nuclides
     )
-    edges = np.union1d(np.geomspace(2, 50, 1500), GROUPS)
+    edges = np.union1d(np.geomspace(2, 50, 9998), GROUPS)
     at, weights = np.sqrt(edges[1:] * edges[:-1]), []
     shares = (np.digitize(at, GROUPS) == np.arange(1, 5)[:, None]) * np.diff(np.log(edges))
     for name in nuclides:
         model = {"type": "resolved", "endf": str(folder / f"{name}.endf")}
-        weights.append(shares * curve(model, "capture", at) / shares.sum(axis=1, keepdims=True))
+        fine = shares * curve(model, "capture", at) / shares.sum(axis=1, keepdims=True)
+        weights.append(fine.reshape(4, -1, 10).sum(axis=2))
+    at = at[5::10]
     crossed, groups = (
         between_materials(first, 102, at, 9231, 102, at),
         bmcfit.load(result).multigroup,
@@ -276,3 +275,13 @@ def test_a_template_must_have_the_decks_levels_and_backgrounds(tmp_path):
 def test_radii_that_the_format_cannot_hold_are_refused(tmp_path, lrf, parameters, cause):
     result = fit(tmp_path, taped(tmp_path, lrf), parameters=parameters)
     assert cause in export(result, tmp_path / "new.endf", status=2).output
+
+
+def test_a_width_that_least_squares_made_negative_is_refused(tmp_path):
+    model = taped(tmp_path, 3, {"energy_range": [20, 22], "energy": "5 meV"})
+    result = bmcfit.load(
+        fit(tmp_path, model, parameters={"Gg@21": {"value": 0.06, "uncertainty": 0.01}})
+    )
+    result.posterior.mean[0] *= -1
+    with pytest.raises(InputError, match="has made Gg@21 negative"):
+        export_endf(result, tmp_path / "fit.h5", tmp_path / "new.endf", EndfOptions())

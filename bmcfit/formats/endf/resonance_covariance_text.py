@@ -1,7 +1,8 @@
 """Writing a resolved range of MF32, so that a fit's covariance stays positive definite.
 
 The general layout (LCOMP=1) has six or seven digits, and a block for each set of levels that are
-correlated. A block that is too large for ERRORR calls for the compact layout (LCOMP=2).
+correlated. A block that is too large for ERRORR calls for the compact layout (LCOMP=2). So does
+LRF=7, on whose general layout ERRORR and CHECKR disagree.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +14,6 @@ from bmcfit.formats.endf.level_lists import (
     R_MATRIX_LIMITED,
     REICH_MOORE,
     RangeParameters,
-    target_of,
 )
 from bmcfit.formats.endf.matrix_text import as_fields, as_lines, head_record, precise_field
 from bmcfit.formats.endf.ranges import RESONANCES, Range
@@ -49,14 +49,13 @@ def write_range_covariance(
     blocks = _blocks(parameters, SparseCovariance.total([kept.matrix, exact]))
     count = _parameters_per_level(parameters, np.append(kept.matrix.columns, indices))
     largest = max((len(parameters.of_levels(each, count)) for each in blocks), default=0)
-    layout = GENERAL if largest <= LARGEST_BLOCK else COMPACT
+    layout = GENERAL if count and largest <= LARGEST_BLOCK else COMPACT
     fitted = _definite(fitted, rounded if layout == GENERAL else _as_compact)
     matrix = SparseCovariance.total([kept.matrix, SparseCovariance.of_block(indices, fitted)])
 
     head = {key: fields[key] for key in ("EL", "EH", "LRU", "LRF", "NRO", "NAPS")}
     radii = _radius_records(parameters, kept.radius_uncertainties)
     spin, radius = (float(fields.get(key, 0.0)) for key in ("SPI", "AP"))
-    # ERRORR reads this many lists of LRF=7 in either layout.
     lists = len(parameters.lists) if fields["LRF"] == R_MATRIX_LIMITED else 0
     low, high, *flags = head.values()
     records = [
@@ -142,29 +141,18 @@ def _totals(parameters: RangeParameters) -> Array:
     return np.array([float(total) for each in parameters.lists for total in each.get("GT", ())])
 
 
-def _awr(parameters: RangeParameters) -> float:
-    is_limited = parameters.fields["LRF"] == R_MATRIX_LIMITED
-    return target_of(parameters.fields)[0] if is_limited else float(parameters.lists[0]["AWRI"])
-
-
 def _general(
     parameters: RangeParameters, matrix: SparseCovariance, blocks: list[IntArray], count: int | None
 ) -> Iterator[str]:
     totals = _totals(parameters)
-    yield head_record(0, 0, len(blocks), 0, first=_awr(parameters))
+    yield head_record(0, 0, len(blocks), 0, first=float(parameters.lists[0]["AWRI"]))
     for levels in blocks:
         indices = parameters.of_levels(levels, count)
         triangle = matrix.dense(indices)[np.triu_indices(len(indices))]
-        lines = [_level_line(parameters, level, totals) for level in levels]
-        if count is not None:
-            head = head_record(count, 0, 6 * len(levels) + len(triangle), len(levels))
-            yield head + "".join(lines) + as_fields(triangle)
-            continue
-        yield head_record(len(parameters.lists), 0, 0, 0)
-        for table, text in zip(parameters.tables, _by_list(parameters, lines), strict=True):
-            size = len(text) // TEXT_WIDTH
-            yield head_record(len(table) - 1, table.shape[1], 6 * size, size) + text
-        yield head_record(0, 0, len(triangle), len(indices)) + as_fields(triangle)
+        size = len(indices) // len(levels)
+        yield head_record(size, 0, 6 * len(levels) + len(triangle), len(levels))
+        yield "".join(_level_line(parameters, level, totals) for level in levels)
+        yield as_fields(triangle)
 
 
 def _by_list(parameters: RangeParameters, texts: list[str]) -> Iterator[str]:
@@ -185,7 +173,9 @@ def _compact(
         energy, *widths = stds[parameters.of_levels([level])]
         texts.append(_level_line(parameters, level, totals) + _fields([energy, *blanks, *widths]))
     if count is not None:
-        yield head_record(0, 0, 12 * len(levels), len(levels), first=_awr(parameters))
+        yield head_record(
+            0, 0, 12 * len(levels), len(levels), first=float(parameters.lists[0]["AWRI"])
+        )
         yield "".join(texts)
     else:
         pairs, lists = fields["NPP"], parameters.lists

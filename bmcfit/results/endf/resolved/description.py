@@ -108,8 +108,8 @@ def of_old_levels(evaluation: ResolvedEvaluation, levels: LevelCovariances) -> I
         yield (
             "Removed from MF32: the old uncertainty of the scattering radius, which was fitted."
             if levels.has_free_radius
-            else "Warning: MF32 keeps the template's uncertainty of the scattering radius, which may "
-            "far outweigh the fit's. Free `scattering_radius` to replace it."
+            else "Warning: MF32 keeps the template's uncertainty of the scattering radius, which "
+            "may far outweigh the fit's. Free `scattering_radius` to replace it."
         )
 
 
@@ -189,8 +189,8 @@ def of_new_levels(evaluation: ResolvedEvaluation, blocks: Sequence[LevelBlock]) 
     forms = {each.fields["LRF"] for each in evaluation.parameters}
     if R_MATRIX_LIMITED in forms and FISSION in evaluation.reactions:
         yield (
-            "Warning: for LRF=7 with fission, NJOY 2016's ERRORR overstates the uncertainty of the "
-            "total. Add up its covariances of the partial reactions instead."
+            "Warning: for LRF=7 with fission, NJOY 2016's ERRORR gives wrong numbers for fission "
+            "and the total from MF32. For it, export with --covariance mf33."
         )
     if any(channel.external for group in evaluation.taped.groups() for channel in group.channels):
         yield (

@@ -166,7 +166,7 @@ class ResolvedEvaluation:
 
     @cached_property
     def _held(self) -> dict[str, float]:
-        """What is fixed, in the tape's digits. A narrow level at 1 MeV would show the difference."""
+        """What is fixed, in the tape's digits. A narrow level at 1 MeV shows the difference."""
         own, taped = (
             {name: value for label in each.levels for name, value in each.parameters(label).items()}
             for each in (self.nuclide, self.taped)

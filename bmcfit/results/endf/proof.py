@@ -71,6 +71,8 @@ def read_back(tape: bytes, find_fault: Callable[[Material], str | None]) -> None
 
 def fault_in_factors(material: Material, span: Span, factors: Sequence[FactorRows]) -> str | None:
     """Of MF33: its variances in the span, and covariances with all `factors` but the first."""
+    if not factors:
+        return None
     own, *others = factors
     inside = span.outside(own.bounds) == 0
     squares = {mt: values[inside] for mt, values in _squares(own).items()}

@@ -10,7 +10,7 @@ from bmcfit.errors import InputError
 from bmcfit.experiments.design import Design
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.writing import rounded
-from bmcfit.results.endf.subject import data_of
+from bmcfit.results.endf.subject import REACH, data_of
 
 _BEYOND_ANY_RANGE = 1e9
 """In eV."""
@@ -54,7 +54,7 @@ def find_extent(
             raise InputError(f"--energy-range has no part in {key}'s range, {in_ev(resolved)}")
         return Extent(resolved, data, span, span)
     background = fitted_or_predicted(design, key)
-    if background.high > resolved.high * (1 + 1e-6) or background.low < resolved.low * (1 - 1e-6):
+    if background.high > resolved.high * REACH or background.low < resolved.low / REACH:
         raise InputError(
             f"{key} was fitted or predicted from {in_ev(background)}, but the template's resolved "
             f"range is from {in_ev(resolved)}"

@@ -56,21 +56,17 @@ class ResolvedPlan(ExportPlan[ResolvedEvaluation]):
     def _mean_tape(self, key: str, factors: list[FactorRows]) -> MeanTape:
         """The `factors` are those of --covariance mf33, the nuclide's own first."""
         evaluation, levels, cells = self.evaluations[key], self._levels[key], self._cells[key]
-        material, notes, kind = (
-            evaluation.filled(evaluation.mean),
-            [*self._notes[key]],
-            self._options.kind,
-        )
+        material, kind = evaluation.filled(evaluation.mean), self._options.kind
+        notes = [*self._notes[key]]
         if kind == "mf32":
             of_levels, shared = split_root(evaluation)
             blocks = levels.put(material, of_levels)
             notes += description.of_new_levels(evaluation, blocks)
             notes += description.of_digits(evaluation, cells, blocks, of_levels)
             if shared.size:
-                factors = [interval_covariance.interval_factor(evaluation, cells, shared)]
-                factors[0] = factors[0]._replace(
-                    rows={mt: row for mt, row in factors[0].rows.items() if mt != TOTAL}
-                )
+                rest = interval_covariance.interval_factor(evaluation, cells, shared)
+                parts = {mt: rows for mt, rows in rest.rows.items() if mt != TOTAL}
+                factors = [rest._replace(rows=parts)]
             interval_covariance.derive_total(evaluation, material, self._reactions[key])
         else:
             blocks = levels.put(material, None)
@@ -92,11 +88,7 @@ class ResolvedPlan(ExportPlan[ResolvedEvaluation]):
             lambda found: (
                 evaluation.fault(found, evaluation.mean)
                 or levels.fault(found, blocks)
-                or (
-                    fault_in_factors(found, evaluation.extent.replaced, factors)
-                    if factors
-                    else None
-                )
+                or fault_in_factors(found, evaluation.extent.replaced, factors)
             ),
         )
         return MeanTape(key, notes, tape)
@@ -136,16 +128,13 @@ class ResolvedPlan(ExportPlan[ResolvedEvaluation]):
         return {key: each.material for key, each in self._nuclides.items() if each.material}
 
     def _evaluation(self, key: str, is_needed: bool) -> ResolvedEvaluation:
-        nuclide, target, wanted = (
-            self._nuclides[key],
-            self._target_of(key),
-            self._options.energy_range,
-        )
+        nuclide, target = self._nuclides[key], self._target_of(key)
+        wanted = self._options.energy_range
         if wanted and not 0 <= wanted[0] < wanted[1]:
             raise InputError(f"{wanted[0]:g} to {wanted[1]:g} eV is no range of energies")
         top = float(rounded(np.array((wanted or fitted_or_predicted(self._design, key))[1])))
-        given = self._template(key)
-        if (material := given) is None:
+        material = given = self._template(key)
+        if material is None:
             material = blank_material(
                 target, self.names[key], bool(nuclide.prefix), self._numbers.get(key)
             )

@@ -272,7 +272,7 @@ class Model:
 
     def nucleus(self, nuclide: str) -> "Nucleus":
         """The nuclide's average resonance structure, which an ENDF-6 export needs."""
-        raise InputError("only a model of type urr has resonance parameters to write as ENDF")
+        raise InputError("only a urr or resolved model has resonance parameters to write as ENDF")
 
     def label(self, reaction: Reaction) -> str:
         """`capture`, or with several nuclides, `U-238.capture`."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from bmcfit.arrays import Array, BoolArray
 from bmcfit.errors import InputError
-from bmcfit.experiments.design import Design
+from bmcfit.experiments.design import THERMAL_ENERGY, Design
 from bmcfit.formats.endf.covariances import Span
 from bmcfit.formats.endf.writing import rounded
 from bmcfit.results.endf.subject import REACH, data_of
@@ -35,6 +35,7 @@ def fitted_or_predicted(design: Design, key: str) -> Span:
     if any(each.nuclide == key for mixture in request.reactions.values() for each in mixture):
         ends += [] if request.energies is None else request.energies.tolist()
         ends += request.groups.bounds.tolist() if request.groups else []
+        ends += [THERMAL_ENERGY] if request.thermal else []
     return Span(min(ends), max(ends))
 
 

@@ -1,11 +1,14 @@
-"""The captures or fissions in a disc, for each neutron that meets it: Y = n σ Fc."""
+"""The captures or fissions in a disc, for each neutron that meets it.
+
+Over unresolved resonances that is Y = n σ Fc. Resolved ones are in `resolved_samples`.
+"""
 
 from bmcfit.deck.node import Node
 from bmcfit.experiments.entry import Entry, Observed
 from bmcfit.experiments.observables import thick
 from bmcfit.experiments.shielding.sample import Disc
 
-KEYS = (*thick.KEYS, "disc")
+KEYS = (*thick.KEYS, "disc", "target_motion")
 _LENGTHS = ("radius", "depth", "beam_radius")
 
 
@@ -14,7 +17,14 @@ def read(entry: Entry) -> Observed:
     reaction = kind.removesuffix("_yield")
     section = thick.cross_section(entry, reaction)
     measurement = entry.measurement(kind, "", tuple(section))
-    return thick.read_computed(entry, kind, section, measurement, reaction, _read_disc(entry.node))
+    disc = _read_disc(entry.node)
+    if entry.model.has_levels:
+        from bmcfit.experiments.observables.resolved_samples import read_yield
+
+        return read_yield(entry, kind, section, measurement, disc)
+    if "target_motion" in entry.node:
+        raise entry.node["target_motion"].key_error("this key is only for resolved resonances")
+    return thick.read_computed(entry, kind, section, measurement, reaction, disc)
 
 
 def _read_disc(experiment: Node) -> Disc:

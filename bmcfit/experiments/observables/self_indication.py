@@ -19,6 +19,10 @@ def read(entry: Entry) -> Observed:
     measurement = entry.measurement("self_indication", "", tuple(counted))
     total = thick.cross_section(entry, "total")
     indicator = _read_indicator(entry.node, measurement)
+    if entry.model.has_levels:
+        from bmcfit.experiments.observables.resolved_samples import read_self_indication
+
+        return read_self_indication(entry, counted, measurement, indicator)
     return thick.read_computed(
         entry, "self_indication", total, measurement, reaction, indicator=indicator
     )

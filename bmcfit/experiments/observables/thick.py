@@ -178,13 +178,18 @@ def read_computed(
     observable = ThickSample(label, section, sample)
     samples = observable.samples(measurement)[0]
     _check_count(node["data"], samples)
-    typical = entry.variables.marginal(thickness).mean if isinstance(thickness, str) else thickness
-    if (most := typical * max(each.thickness for each in samples)) > MAX_THICKNESS:
-        raise (node.get("thickness") or node["data"]).error(
+    check_thickness(entry, thickness, max(each.thickness for each in samples))
+    return Observed(observable, measurement, energy_scale=scale, quantities=quantities)
+
+
+def check_thickness(entry: Entry, value: Value, stated: float) -> None:
+    """The product of the deck's `value` and the data's is in atoms/barn."""
+    typical = entry.variables.marginal(value).mean if isinstance(value, str) else value
+    if (most := typical * stated) > MAX_THICKNESS:
+        raise (entry.node.get("thickness") or entry.node["data"]).error(
             f"{most:g} atoms/b is past the limit of {MAX_THICKNESS:g} for computed self-shielding: "
             "check the unit"
         )
-    return Observed(observable, measurement, energy_scale=scale, quantities=quantities)
 
 
 def _quantities(entry: Entry, nuclide: str, reaction: str | None) -> Mapping[str, Quantity]:

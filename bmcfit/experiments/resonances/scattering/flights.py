@@ -1,0 +1,161 @@
+"""What one flight makes of the modes, as tables in the disc's optical depth τ = n σ_t.
+
+A flight from x along Ω takes a function f to  (F f)(x, Ω) = ∫ exp(−τ s) f(x + sΩ, Ω) ds,  with the
+integral up to the disc's surface. F depends on the energy only through τ.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array, blocks, gauss_legendre
+from bmcfit.experiments.resonances.scattering.modes import (
+    DepthFunctions,
+    Directions,
+    LateralFunctions,
+    Modes,
+    graded,
+    harmonics,
+)
+from bmcfit.experiments.shielding.sample import Disc
+
+_HEADROOM = 8.0
+"""The tables go on to this multiple of the largest typical τ. Beyond that, they fall as 1/τ."""
+_STEP, _DEGREE = 0.8, 4
+"""The pieces of the tables in ln τ, and their polynomials. Tuned to err by under 10⁻⁵."""
+_KNOTS = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
+_FROM_POWERS = np.linalg.inv(np.vander(_KNOTS, increasing=True))
+_FINE_DIRECTIONS = 64
+
+
+class OpticalDepths(NamedTuple):
+    """(1 + τ) times a table is a polynomial on each of so many even `pieces` of ln(τ + thin)."""
+
+    thin: float
+    step: float
+    pieces: int
+
+    @classmethod
+    def up_to(cls, deepest: float, disc: Disc, level: int) -> "OpticalDepths":
+        thin, step = 1 / (1 + 2 * disc.radius), _STEP / (1 + level / 2)
+        return cls(thin, step, math.ceil(math.log1p(_HEADROOM * max(deepest, 1.0) / thin) / step))
+
+    @property
+    def nodes(self) -> Array:
+        """Neighbouring pieces share a node, so that the tables are continuous."""
+        steps = np.append(np.add.outer(np.arange(self.pieces), _KNOTS[:-1]), self.pieces)
+        return np.asarray(self.thin * np.expm1(self.step * steps))
+
+
+class TableReader:
+    """Applies tables at some optical depths (N,), which are grouped by their piece for speed."""
+
+    def __init__(self, grid: OpticalDepths, depths: Array) -> None:
+        is_positive, depths = depths > 0, np.maximum(depths, 0)
+        steps = np.log1p(depths / grid.thin) / grid.step
+        piece = np.fmin(steps, grid.pieces - 1).astype(np.int16)
+        self._order = piece.argsort(kind="stable")
+        self._ends = np.append(0, np.bincount(piece).cumsum()).tolist()
+        self._within = np.minimum(steps - piece, 1)[self._order]
+        self._scale = 1 / (1 + depths[self._order, None])
+        self._rates = (steps < grid.pieces) / (grid.step * (depths + grid.thin))
+        self._is_positive = is_positive
+        self._powers = np.vander(self._within, _DEGREE + 1, increasing=True)
+        self._weights = self._powers @ _FROM_POWERS * self._scale
+
+    def __call__(self, table: Array, vectors: Array) -> Array:
+        """(N, k, out) from a `table` (nodes, in, out) and `vectors` (N, k, in)."""
+        return self._applied(self._weights, table, vectors)
+
+    def slope(self, table: Array, vectors: Array) -> Array:
+        """The same with the table's derivative by τ."""
+        by_step = (self._powers[:, :-1] * np.arange(1, _DEGREE + 1)) @ _FROM_POWERS[1:]
+        weights = (by_step * self._rates[self._order, None] - self._weights) * self._scale
+        return self._applied(weights * self._is_positive[self._order, None], table, vectors)
+
+    def _applied(self, weights: Array, table: Array, vectors: Array) -> Array:
+        count, size = vectors.shape[1], table.shape[2]
+        result = np.empty((len(vectors), count, size))
+        for piece, (first, last) in enumerate(zip(self._ends, self._ends[1:], strict=False)):
+            if first < last:
+                own = self._order[first:last]
+                spread = np.einsum("nki,nj->nkji", vectors[own], weights[first:last])
+                matrix = table[_DEGREE * piece :][: _DEGREE + 1].reshape(-1, size)
+                result[own] = (spread.reshape(-1, len(matrix)) @ matrix).reshape(-1, count, size)
+        return result
+
+
+class FlightTables(NamedTuple):
+    """Each table has the nodes of `grid` along its first axis, and holds the factor 1 + τ."""
+
+    grid: OpticalDepths
+    modes: Modes
+    entering: Array
+    """(nodes, 1, a) ∫ exp(−τ z) Z_a(z) dz, along the beam."""
+    first: Array
+    """(nodes, modes, directions, a) the beam's mean of Z_a F f, for each mode f."""
+    later: Array
+    """(nodes, modes, modes) the disc's mean of g F f, for each mode f and then each mode g."""
+
+
+def flight_tables(disc: Disc, directions: Directions, deepest: float, level: int) -> FlightTables:
+    """For optical depths up to about `deepest`. Each further `level` is finer in all respects."""
+    grid = OpticalDepths.up_to(deepest, disc, level)
+    depth, lateral = DepthFunctions(deepest, level), LateralFunctions(disc, level)
+    modes, taus = Modes.of(depth, lateral, level), grid.nodes
+    shortest = 1 / taus[-1]
+
+    cosines = directions.at(directions.nodes)[0]
+    forward = cosines[: directions.count]
+    sines = np.sqrt(1 - forward**2)
+    longest = np.minimum(1 / forward, 2 * disc.radius / sines)
+    count = math.ceil(8 + 2.5 * math.asinh(longest.max() / shortest)) + 6 * level
+    paths, lengths = graded(longest, shortest, count)
+    # Of shapes (direction, τ, path), (direction, path, a, b) and (direction, path, ...).
+    surviving = np.exp(-taus[:, None] * paths[:, None]) * lengths[:, None] * (1 + taus[:, None])
+    along = depth.overlaps(paths * forward[:, None])
+    shifts = paths * sines[:, None]
+    across, from_beam = _at_each(lateral.overlaps, shifts), _at_each(lateral.from_beam, shifts)
+
+    def integral(sideways: Array, rows: int, columns: int) -> Array:
+        """(direction, τ, a, b) over the path. A backward flight is a forward one in reverse."""
+        size = max(rows, columns)
+        inner = along[..., :size, :size].reshape(*paths.shape, -1) * sideways[..., None]
+        ahead = (surviving @ inner).reshape(len(paths), -1, size, size)
+        return np.concatenate([ahead, ahead.swapaxes(2, 3)])[..., :rows, :columns]
+
+    nodes, gauss = gauss_legendre(_FINE_DIRECTIONS)
+    t = np.append(nodes, -nodes)
+    fine, slopes = directions.at(t)
+    means = directions.basis(t) * (np.tile(gauss, 2) * slopes / 2)[:, None]
+    degree, size = int(modes.degree[-1]), len(modes.degree)
+    own = [np.flatnonzero(modes.lateral == c) for c in range(len(lateral.orders))]
+    counts = [int(modes.depth[each].max()) + 1 for each in own]
+    degrees = [modes.degree[each][::count] for each, count in zip(own, counts, strict=True)]
+    at_fine = [
+        harmonics(fine, m, degree)[:, each] for m, each in zip(lateral.orders, degrees, strict=True)
+    ]
+    first = np.empty((len(taus), size, len(cosines), depth.count))
+    later = np.empty((len(taus), size, size))
+    for d, source in enumerate(own):
+        at_nodes = harmonics(cosines, lateral.orders[d], degree)[:, degrees[d]]
+        flown = integral(from_beam[..., d], depth.count, counts[d])
+        part = np.einsum("utab,uk->tkbua", flown, at_nodes)
+        first[:, source] = part.reshape(len(taus), len(source), *first.shape[2:])
+        for c, target in enumerate(own):
+            angular = np.tensordot(means, at_fine[c][:, :, None] * at_fine[d][:, None], (0, 0))
+            part = np.tensordot(integral(across[..., c, d], counts[c], counts[d]), angular, (0, 0))
+            part = part.transpose(0, 4, 2, 3, 1).reshape(len(taus), len(source), len(target))
+            later[:, source[:, None], target] = part
+
+    z, weights = graded(1.0, shortest, count)
+    entering = (np.exp(-np.outer(taus, z)) * weights * (1 + taus[:, None])) @ depth(z)
+    return FlightTables(grid, modes, entering[:, None], first, later)
+
+
+def _at_each(function: Callable[[Array], Array], shifts: Array) -> Array:
+    """A few at a time, so that its quadrature stays in the cache."""
+    values = np.concatenate([function(shifts.ravel()[part]) for part in blocks(shifts.size, 32)])
+    return values.reshape(*shifts.shape, *values.shape[1:])

@@ -1,0 +1,209 @@
+"""Orthonormal functions of a neutron's place and direction in a disc, whose depth is the unit.
+
+A *mode* is Z_a(z) L_c(r, φ) Θ_lm(μ). Here z is the depth, r the distance from the axis, μ the
+cosine of the direction with the axis, and φ the angle between the direction and the radius, as seen
+along the axis. L_c holds cos mφ, so a mode is a spherical harmonic of degree l at every place, and
+scattering only multiplies it by a number. The first mode is 1.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array, IntArray, gauss_legendre
+from bmcfit.experiments.shielding.sample import Disc
+from bmcfit.models.panels import lagrange
+
+_RIM = 0.3
+"""In depths: the scale of the layer at the rim. Tuned, like the counts here, on discs of gold."""
+_FLATTEST, _STEEPEST = 1e-5, 0.3
+"""Limits of the elevation towards which directions are graded."""
+
+
+def graded(end: Array | float, scale: float, count: int) -> tuple[Array, Array]:
+    """Abscissas and weights (..., count) on [0, end], even up to `scale` and geometric beyond."""
+    span = np.arcsinh(np.asarray(end) / scale)[..., None]
+    nodes, weights = gauss_legendre(count)
+    return scale * np.sinh(span * nodes), scale * span * np.cosh(span * nodes) * weights
+
+
+def _powers(x: Array, count: int) -> Array:
+    """(..., count) Chebyshev's polynomials on [0, 1]."""
+    table = [np.ones_like(x), 2 * x - 1]
+    twice = 2 * table[1]
+    for _ in range(2, count):
+        table.append(twice * table[-1] - table[-2])
+    return np.stack(table[:count], axis=-1)
+
+
+def _orthonormalising(values: Array, weights: Array) -> Array:
+    """Gram and Schmidt's matrix for functions with these `values` (points, k) under a rule."""
+    upper = np.linalg.qr(values * np.sqrt(weights)[:, None], mode="r")
+    return np.asarray(np.linalg.inv(upper) * np.sign(upper.diagonal()))
+
+
+def harmonics(cosines: Array, order: int, degree: int) -> Array:
+    """(..., degree + 1) Θ_lm for m = `order`, with a mean square of 1. They are 0 for l < m."""
+    size = math.prod((2 * k + 1) / (2 * k) for k in range(1, order + 1))
+    table = np.zeros((*cosines.shape, degree + 1))
+    table[..., order] = math.sqrt(size) * (1 - cosines**2) ** (order / 2)
+    before, last = np.zeros(cosines.shape), 1.0
+    for own in range(order + 1, degree + 1):
+        step = math.sqrt((4 * own**2 - 1) / (own**2 - order**2))
+        table[..., own] = step * (cosines * table[..., own - 1] - before / last)
+        before, last = table[..., own - 1], step
+    return table
+
+
+class Directions(NamedTuple):
+    """Cosines μ = sin(flattest × sinh(span × t)) for t from −1 to 1, with Gauss nodes on each side.
+
+    They crowd towards the disc's plane, in which a flight is long.
+    """
+
+    flattest: float
+    count: int
+    """Of nodes on each side."""
+
+    @classmethod
+    def in_disc(cls, disc: Disc, level: int) -> "Directions":
+        flattest = min(max(0.5 / disc.radius, _FLATTEST), _STEEPEST)
+        return cls(flattest, math.ceil(5 + 1.2 * math.asinh(math.pi / 2 / flattest)) + 3 * level)
+
+    @property
+    def _span(self) -> float:
+        return math.asinh(math.pi / 2 / self.flattest)
+
+    def at(self, t: Array) -> tuple[Array, Array]:
+        """μ and dμ/dt."""
+        elevation = self.flattest * np.sinh(self._span * t)
+        slope = self.flattest * self._span * np.cosh(self._span * t)
+        return np.sin(elevation), np.cos(elevation) * slope
+
+    def coordinate(self, cosines: Array) -> Array:
+        return np.asarray(np.arcsinh(np.arcsin(cosines) / self.flattest) / self._span)
+
+    @property
+    def nodes(self) -> Array:
+        """(2 count,) t of the forward ones, and then of their mirror images."""
+        forward = gauss_legendre(self.count)[0]
+        return np.append(forward, -forward)
+
+    def basis(self, t: Array) -> Array:
+        """(..., 2 count) the nodes' Lagrange polynomials, each on its own side."""
+        own, is_forward = lagrange(np.abs(t), self.count), (t > 0)[..., None]
+        return np.concatenate([own * is_forward, own * ~is_forward], axis=-1)
+
+
+class DepthFunctions:
+    """Z_a: polynomials in ln(1 + z/layer), which resolve the layer where the beam is stopped."""
+
+    def __init__(self, deepest: float, level: int) -> None:
+        """`deepest` is the largest optical depth."""
+        self._layer = 2 / max(deepest, 1.0)
+        self._span = math.log1p(1 / self._layer)
+        self.count = math.ceil(4 + 1.2 * self._span) + 2 * level
+        z, weights = self.rule(1.0)
+        self._mixing = np.eye(self.count)
+        self._mixing = _orthonormalising(self(z), weights)
+
+    def __call__(self, z: Array) -> Array:
+        return _powers(np.log1p(z / self._layer) / self._span, self.count) @ self._mixing
+
+    def rule(self, end: Array | float) -> tuple[Array, Array]:
+        return graded(end, self._layer, 2 * self.count + 6)
+
+    def overlaps(self, shifts: Array) -> Array:
+        """(..., a, b) ∫ Z_a(z) Z_b(z + shift) dz, for `shifts` (...) from 0 to 1."""
+        z, weights = self.rule(1 - shifts)
+        return (self(z) * weights[..., None]).swapaxes(-1, -2) @ self(z + shifts[..., None])
+
+
+class LateralFunctions:
+    """L_c: r^m cos mφ times polynomials in a coordinate that is graded towards the rim."""
+
+    def __init__(self, disc: Disc, level: int) -> None:
+        self._disc, self._radial = disc, 4 + level
+        self._span = math.log1p(disc.radius / (2 * _RIM))
+        self._points = math.ceil(6 + self._span) + 2 * level
+        counts = np.arange(self._radial, 1, -1) - (np.arange(self._radial - 1) > 0)
+        self.orders: IntArray = np.repeat(np.arange(len(counts)), counts)
+        """m of each."""
+        self._radial_degrees = np.concatenate([np.arange(count) for count in counts])
+        x, y, weights = self._lens(disc.radius, np.full(1, 1e-300))
+        self._mixing = np.eye(len(self.orders))
+        self._mixing = _orthonormalising(self(x, y)[0], weights[0])
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        """(..., c) for a neutron that flies along x."""
+        radius = self._disc.radius
+        place = (x + 1j * y) / radius
+        inside = np.maximum(1 - place.real**2 - place.imag**2, 0) * radius / (2 * _RIM)
+        radial = _powers(np.log1p(inside) / self._span, self._radial)[..., self._radial_degrees]
+        # Only near the rim does it matter much which way a neutron flies.
+        around, turned = [np.ones_like(inside)], 1 / (1 + inside / 3) + 0j
+        for _ in range(self.orders[-1]):
+            turned = turned * place
+            around.append(turned.real)
+        return np.asarray((radial * np.stack(around, axis=-1)[..., self.orders]) @ self._mixing)
+
+    def overlaps(self, shifts: Array) -> Array:
+        """(n, c, d) the disc's mean of L_c(x) L_d(x + shift), for `shifts` (n,) above zero."""
+        x, y, weights = self._lens(self._disc.radius, shifts)
+        return (self(x, y) * weights[..., None]).swapaxes(1, 2) @ self(x + shifts[:, None], y)
+
+    def from_beam(self, shifts: Array) -> Array:
+        """(n, d) the beam's mean of L_d(x + shift)."""
+        x, y, weights = self._lens(self._disc.beam_radius, shifts)
+        return np.asarray((weights[:, None] @ self(x + shifts[:, None], y))[:, 0])
+
+    def _lens(self, inner: float, shifts: Array) -> tuple[Array, Array, Array]:
+        """x, y and weights (n, points) over the part of a circle that a shift leaves in the disc.
+
+        The weights are shares of that circle, whose radius is `inner`.
+        """
+        outer, shifts = self._disc.radius, shifts[:, None]
+        crossing = ((outer**2 - inner**2 - shifts**2) / (2 * shifts * inner)).clip(-1, 1)
+        # y = inner × sin(angle). Up to the corner, the disc's rim ends a chord.
+        corner = np.arccos(np.abs(crossing))
+        nodes, gauss = gauss_legendre(self._points)
+        angles, spans = corner * nodes, corner * gauss
+        if inner < outer:
+            rest = (np.pi / 2 - corner) * (crossing > 0)
+            angles = np.hstack([angles, corner + rest * nodes])
+            spans = np.hstack([spans, rest * gauss])
+        y, half = inner * np.sin(angles), inner * np.cos(angles)
+        length = np.maximum(np.minimum(np.sqrt(outer**2 - y**2) - shifts, half) + half, 0)
+        steps, weights = graded(length / 2, _RIM, self._points)
+        x = np.concatenate([steps, length[..., None] - steps], axis=-1) - half[..., None]
+        weights = np.tile(weights, 2) * (spans * half * 2 / (np.pi * inner**2))[..., None]
+        y = np.broadcast_to(y[..., None], x.shape)
+        return x.reshape(len(x), -1), y.reshape(len(x), -1), weights.reshape(len(x), -1)
+
+
+class Modes(NamedTuple):
+    """a, c and l of each mode, by ascending l."""
+
+    depth: IntArray
+    lateral: IntArray
+    degree: IntArray
+
+    @classmethod
+    def of(cls, depth: DepthFunctions, lateral: LateralFunctions, level: int) -> "Modes":
+        """Those that vary across the disc only correct for its rim, so fewer of them will do."""
+        rows = [(a, 0, own) for a in range(depth.count) for own in range(7 + 4 * level)]
+        rows += [
+            (a, c, own)
+            for c, order in enumerate(lateral.orders.tolist()[1:], 1)
+            for a in range(depth.count - 2 - level)
+            for own in range(order, 4 + level)
+        ]
+        return cls(*np.array(sorted(rows, key=lambda row: row[2])).T)
+
+    def take(self, chosen: IntArray) -> "Modes":
+        return Modes(*(each[chosen] for each in self))
+
+    def by_degree(self) -> list[slice]:
+        ends = self.degree.searchsorted(np.arange(self.degree[-1] + 2)).tolist()
+        return [slice(first, last) for first, last in zip(ends, ends[1:], strict=False)]

@@ -7,7 +7,8 @@ from bmcfit.experiments.expression import Constant, Expression, exp
 from bmcfit.experiments.observables import thick
 from bmcfit.experiments.observables.base import Observable
 from bmcfit.experiments.resonances.broadened import BroadenedScope, Sites
-from bmcfit.experiments.resonances.scattering.disc_yield import DiscSample, DiscYield, unscattered
+from bmcfit.experiments.resonances.scattering.disc_yield import DiscYield
+from bmcfit.experiments.resonances.scattering.sample import DiscSample, unscattered
 from bmcfit.experiments.shielding.sample import Disc
 
 LIGHTEST = 3.5
@@ -25,7 +26,7 @@ class ResolvedYield(Observable):
         assert isinstance(scope, BroadenedScope)
         total = self.sample.total
         bins = scope.bins(total, measurement.energy_low, measurement.energy_high)
-        return scope.average_curve(DiscYield(self.sample), total, bins)
+        return scope.average_curve(DiscYield(self.sample, scope), total, bins)
 
 
 class ResolvedSelfIndication(Observable):

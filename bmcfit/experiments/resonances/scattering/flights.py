@@ -6,6 +6,8 @@ integral up to the disc's surface. F depends on the energy only through τ.
 
 import math
 from collections.abc import Callable
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,38 +55,47 @@ class TableReader:
     """Applies tables at some optical depths (N,), which are grouped by their piece for speed."""
 
     def __init__(self, grid: OpticalDepths, depths: Array) -> None:
-        is_positive, depths = depths > 0, np.maximum(depths, 0)
-        steps = np.log1p(depths / grid.thin) / grid.step
+        self._grid = grid
+        steps = np.log1p(np.maximum(depths, 0) / grid.thin) / grid.step
         piece = np.fmin(steps, grid.pieces - 1).astype(np.int16)
-        self._order = piece.argsort(kind="stable")
-        self._ends = np.append(0, np.bincount(piece).cumsum()).tolist()
-        self._within = np.minimum(steps - piece, 1)[self._order]
-        self._scale = 1 / (1 + depths[self._order, None])
-        self._rates = (steps < grid.pieces) / (grid.step * (depths + grid.thin))
-        self._is_positive = is_positive
-        self._powers = np.vander(self._within, _DEGREE + 1, increasing=True)
-        self._weights = self._powers @ _FROM_POWERS * self._scale
+        self._order = order = piece.argsort(kind="stable")
+        self._back = np.empty_like(order)
+        self._back[order] = np.arange(len(order))
+        ends = np.append(0, np.bincount(piece).cumsum()).tolist()
+        self._pieces = [(k, slice(*own)) for k, own in enumerate(pairwise(ends)) if own[0] < own[1]]
+        self._depths = np.maximum(depths[order], 0)
+        self._within = np.minimum(steps - piece, 1)[order]
+        self._powers = np.ones((_DEGREE + 1, len(depths)))
+        for k in range(_DEGREE):
+            np.multiply(self._powers[k], self._within, out=self._powers[k + 1])
+        self._weights = _FROM_POWERS.T @ self._powers / (1 + self._depths)
 
-    def __call__(self, table: Array, vectors: Array) -> Array:
-        """(N, k, out) from a `table` (nodes, in, out) and `vectors` (N, k, in)."""
-        return self._applied(self._weights, table, vectors)
+    @cached_property
+    def _slopes(self) -> Array:
+        by_step = (_FROM_POWERS[1:].T * np.arange(1, _DEGREE + 1)) @ self._powers[:-1]
+        rates = (self._within < 1) / (self._grid.step * (self._depths + self._grid.thin))
+        return np.asarray(
+            (by_step * rates - self._weights) * ((self._depths > 0) / (1 + self._depths))
+        )
 
-    def slope(self, table: Array, vectors: Array) -> Array:
-        """The same with the table's derivative by τ."""
-        by_step = (self._powers[:, :-1] * np.arange(1, _DEGREE + 1)) @ _FROM_POWERS[1:]
-        weights = (by_step * self._rates[self._order, None] - self._weights) * self._scale
-        return self._applied(weights * self._is_positive[self._order, None], table, vectors)
+    def __call__(self, table: Array, vectors: Array, changes: Array) -> Array:
+        """(out, 1 + D, N) the `table` (nodes, in, out) times `vectors` (in, 1 + D, N).
 
-    def _applied(self, weights: Array, table: Array, vectors: Array) -> Array:
-        count, size = vectors.shape[1], table.shape[2]
-        result = np.empty((len(vectors), count, size))
-        for piece, (first, last) in enumerate(zip(self._ends, self._ends[1:], strict=False)):
-            if first < last:
-                own = self._order[first:last]
-                spread = np.einsum("nki,nj->nkji", vectors[own], weights[first:last])
-                matrix = table[_DEGREE * piece :][: _DEGREE + 1].reshape(-1, size)
-                result[own] = (spread.reshape(-1, len(matrix)) @ matrix).reshape(-1, count, size)
-        return result
+        Each value is followed by D derivatives, and those of τ are the `changes` (D, N).
+        """
+        size, count = table.shape[2], vectors.shape[1]
+        vectors, changes = vectors.take(self._order, axis=-1), changes.take(self._order, axis=-1)
+        result = np.empty((size, count, len(self._order)))
+        for piece, own in self._pieces:
+            matrix = table[_DEGREE * piece :][: _DEGREE + 1].reshape(-1, size).T
+            spread = self._weights[:, None, None, own] * vectors[..., own]
+            by_direction = spread.reshape(matrix.shape[1], count, -1).swapaxes(0, 1)
+            np.matmul(matrix, by_direction, out=result[..., own].swapaxes(0, 1))
+            if count > 1:
+                spread = self._slopes[:, None, own] * vectors[:, 0, own]
+                slope = matrix @ spread.reshape(matrix.shape[1], -1)
+                result[:, 1:, own] += slope[:, None] * changes[:, own]
+        return result.take(self._back, axis=-1)
 
 
 class FlightTables(NamedTuple):

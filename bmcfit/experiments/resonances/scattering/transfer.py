@@ -19,7 +19,7 @@ from bmcfit.experiments.resonances.doppler import FreeGas
 from bmcfit.experiments.resonances.scattering.modes import Directions, harmonics
 from bmcfit.models.panels import NODES, Panels
 
-_SLOWEST = 7.0
+SLOWEST = 7.0
 """In units of u. For a slower neutron the gas is slowed in proportion, so that D stays positive."""
 _ROWS = 2 * NODES
 _GUARD = 1e-10
@@ -34,36 +34,70 @@ class Scatterer(NamedTuple):
     """If it moves: its cross section at 0 K, at the nodes of those panels."""
 
 
+class Encounters(NamedTuple):
+    """A rule for the nuclei on which neutrons of each speed v (n,) scatter."""
+
+    awr: float
+    v: Array
+    relative: Array
+    """(n, k) speeds w."""
+    chances: Array
+    sideways: Array
+    """(n, 1) the thermal speed that moves a nucleus across the neutron's path."""
+
+    @classmethod
+    def of(cls, v: Array, nucleus: Scatterer, level: int) -> "Encounters":
+        relative, chances = _relative_speeds(v, nucleus, 8 + 2 * level)
+        calming = np.minimum(v / (SLOWEST * nucleus.speed + 1e-300), 1)[:, None]
+        relative = v[:, None] + calming * (relative - v[:, None])
+        return cls(nucleus.awr, v, relative, chances, calming * nucleus.speed)
+
+
 class Transfer(NamedTuple):
     """Means over the scatterings from some speeds, of a function that is known on panels.
 
-    Each block has its rows, the nodes that those reach, and weights (rows, nodes, k) for the means
+    Each block has its rows, the nodes that those reach, and weights (k, nodes, rows) for the means
     with k functions of the cosine of scattering.
     """
 
     blocks: list[tuple[slice, slice, Array]]
 
+    @property
+    def height(self) -> int:
+        return self.blocks[-1][0].stop
+
     def mixed(self, matrix: Array) -> "Transfer":
-        """For other functions of the cosine, which `matrix` (k, new) makes of these."""
-        return Transfer([(rows, nodes, weights @ matrix) for rows, nodes, weights in self.blocks])
+        """For other functions of the cosine, which `matrix` (new, k) makes of these."""
+        return Transfer(
+            [(rows, nodes, np.tensordot(matrix, w, 1)) for rows, nodes, w in self.blocks]
+        )
+
+    def means(self, which: slice, values: Array) -> Array:
+        """(..., rows) the sum of the means with those k functions, of `values` (k, ..., nodes)."""
+        flat = values.reshape(len(values), -1, values.shape[-1])
+        result = np.empty((flat.shape[1], self.height))
+        for rows, nodes, weights in self.blocks:
+            if len(flat) == 1:
+                np.matmul(flat[0, :, nodes], weights[which.start], out=result[:, rows])
+            else:
+                np.sum(flat[..., nodes] @ weights[which], axis=0, out=result[:, rows])
+        return result.reshape(*values.shape[1:-1], -1)
 
 
 def scattering_transfer(
-    v: Array, panels: Panels, nucleus: Scatterer, directions: Directions, degree: int, level: int
+    encounters: Encounters, panels: Panels, directions: Directions, degree: int, level: int
 ) -> Transfer:
-    """From the ascending speeds `v` to `panels` with no gap, beyond which a function is constant.
+    """From ascending speeds to `panels` with no gap, beyond which a function is constant.
 
     The functions of the cosine are the basis of the `directions`, and then Legendre's polynomials
     up to `degree`.
     """
-    relative, chances = _relative_speeds(v, nucleus, 6 + 2 * level)
-    tilts, shares = _gauss_hermite(3 + level if nucleus.speed else 1)
-    calming = np.minimum(v / (_SLOWEST * nucleus.speed + 1e-300), 1)[:, None]
-    relative = v[:, None] + calming * (relative - v[:, None])
+    awr, v, relative, chances, sideways = encounters
+    tilts, shares = _gauss_hermite(3 + level if sideways.any() else 1)
     # The angle between g and v is normal, with this variance in each of its two directions.
-    variance = ((calming * nucleus.speed) ** 2 / (2 * v[:, None] * relative))[..., None]
+    variance = (sideways**2 / (2 * v[:, None] * relative))[..., None]
     angle = np.sqrt(variance) * tilts
-    beta = nucleus.awr / (nucleus.awr + 1)
+    beta = awr / (awr + 1)
     recoil = np.broadcast_to(beta * relative[..., None], angle.shape)
     ahead, aside = recoil * np.cos(angle) * (1 - variance / 2), recoil * np.sin(angle)
     masses = chances[..., None] * shares / recoil
@@ -74,7 +108,7 @@ def scattering_transfer(
 
     found = []
     for rows in blocks(len(v), _ROWS):
-        t, spans = _cosine_rule(v[rows], panels, nucleus.awr, directions, 6 + level)
+        t, spans = _cosine_rule(v[rows], panels, awr, directions, 6 + level)
         cosines, slopes = directions.at(t)
         speed, mu = v[rows, None, None], cosines[..., None]
         drift = (speed - ahead[rows]) * mu + aside[rows] * np.sqrt(1 - mu**2)
@@ -85,7 +119,8 @@ def scattering_transfer(
         density /= density.sum((1, 2), keepdims=True)
         nodes, by_cosine = _on_nodes(panels, leaving, density)
         functions = directions.basis(t), harmonics(cosines, 0, degree) / norms
-        found.append((rows, nodes, by_cosine.swapaxes(1, 2) @ np.concatenate(functions, axis=-1)))
+        weights = by_cosine.swapaxes(1, 2) @ np.concatenate(functions, axis=-1)
+        found.append((rows, nodes, np.ascontiguousarray(weights.T)))
     return Transfer(found)
 
 

@@ -1,0 +1,104 @@
+"""How the nuclei that scatter change with the variables, to first order.
+
+The transfers hold the density of the relative speed w at the focus. Its mean m and variance V
+follow from S = v² τ_k at any values, since S is a convolution with a normal of variance s = u²/2:
+
+    m − v = s S′/S,        V + (m − v)² = s + s² S″/S
+
+A change of m, of V or of the temperature changes K_k. That acts on the reference solution as a
+source, which is in proportion to τ_k times the change.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bmcfit.arrays import Array
+from bmcfit.experiments.energy.quadrature import Quadrature
+from bmcfit.experiments.expression import Expression, Linear
+from bmcfit.experiments.resonances.banded import Banded
+from bmcfit.experiments.resonances.convolution import convolution
+from bmcfit.experiments.resonances.resolution import sharp
+from bmcfit.experiments.resonances.scattering.reference import ReferenceSolution
+from bmcfit.experiments.resonances.scattering.transfer import SLOWEST, Encounters
+from bmcfit.experiments.resonances.scattering.transport import Sources
+
+_SPACING, _STEP = 0.2, 0.02
+"""In units of u: of the differences for S′ and S″, and of those for the changes of K."""
+
+
+class MotionResponse(NamedTuple):
+    """The `sources` of each nuclide's change of m, of V, and of the temperature if that is free."""
+
+    sources: Sources
+    moments: list[tuple[Banded, Banded]]
+    """For each nuclide, from τ_k to τ_k times the changes of m and V at a fixed temperature."""
+
+    def inputs(self, elastic: list[Expression], warming: Expression | None) -> list[Expression]:
+        """For each τ_k, and the temperature's relative change."""
+        found: list[Expression] = []
+        for depth, operators in zip(elastic, self.moments, strict=True):
+            found += [Linear(each, depth) for each in operators]
+            found += [] if warming is None else [depth * warming]
+        return found
+
+
+def motion_response(solution: ReferenceSolution, has_free_temperature: bool) -> MotionResponse:
+    moments, sources = [], []
+    for index, nucleus in enumerate(solution.nuclei):
+        mean, variance, operators = _moments(solution, index)
+        by_mean, by_variance, *by_sideways = _changes(solution, index, has_free_temperature)
+        sources += [by_mean, by_variance]
+        along = mean * by_mean + (2 * variance - nucleus.speed**2 / 2) * by_variance
+        sources += [along + each for each in by_sideways]
+        moments.append(operators)
+    stacked = np.array(sources)
+    return MotionResponse(Sources(stacked[:, 1:], stacked[:, 0]), moments)
+
+
+def _moments(solution: ReferenceSolution, index: int) -> tuple[Array, Array, tuple[Banded, Banded]]:
+    """m − v and V at the focus, and the operators of their changes."""
+    v, u = solution.panels.nodes.reshape(-1, 1), solution.nuclei[index].speed
+    step, s = _SPACING * u, u * u / 2
+    w = np.abs(v + step * np.array([-1, 0, 1]))
+    own, starts = (w / v) ** 2, 3 * np.arange(len(v) + 1)
+    first = own * np.array([-1, 0, 1]) * s / (2 * step)
+    second = own * (np.array([1, -2, 1]) * (s / step) ** 2 + np.array([0, s, 0]))
+
+    def operator(weights: Array) -> Banded:
+        energies = (w * w).ravel()
+        sums = Quadrature(energies, weights.ravel(), starts)
+        return convolution(solution.panels, sharp(energies), sums)
+
+    depth = solution.depths[2 + index].reshape(-1, 1)
+    mean, square = (
+        operator(each)(depth) / np.where(depth > 0, depth, np.inf) for each in (first, second)
+    )
+    variance, centre = square - mean**2, np.array([0, 1, 0])
+    by_variance = second - 2 * mean * first + (mean**2 - variance) * centre
+    return mean[:, 0], variance[:, 0], (operator(first - mean * centre), operator(by_variance))
+
+
+def _changes(solution: ReferenceSolution, index: int, with_sideways: bool) -> Iterator[Array]:
+    """(1 + modes, nodes) of Y and then χ over τ_k, by m, V, and ln T of the sideways motion."""
+    sweep, nuclei, u = solution.sweep, solution.encounters[index], solution.nuclei[index].speed
+    from_beam, flown = sweep.from_beam(solution.rates), sweep.flown(solution.rates)
+
+    def means(other: Encounters) -> Array:
+        transfer = solution.transport.transfers[index]
+        if other is not nuclei:
+            transfer = solution.transfer(other, solution.panels)
+        first = sweep.entering(sweep.first_means(transfer, from_beam))
+        return np.concatenate([first[None], sweep.later_means(transfer, flown)])[:, 0, 0]
+
+    apart = nuclei.relative - (nuclei.chances * nuclei.relative).sum(1, keepdims=True)
+    variance = np.maximum((nuclei.chances * apart**2).sum(1), (_STEP * u) ** 2)
+    moves: list[tuple[Encounters, Array | float]] = [
+        (nuclei._replace(relative=nuclei.relative + _STEP * u), _STEP * u),
+        (nuclei._replace(relative=nuclei.relative + _STEP * apart), _STEP * (2 + _STEP) * variance),
+        (nuclei._replace(sideways=nuclei.sideways * np.sqrt(1 + _STEP)), _STEP),
+    ]
+    before, is_fast = means(nuclei), nuclei.v > SLOWEST * u
+    for other, size in moves[: 2 + with_sideways]:
+        yield np.where(is_fast, (means(other) - before) / size, 0)

@@ -30,11 +30,12 @@ class DiscYield:
         ends = np.append(*sites) if isinstance(sites, Panels) else sites
         self._span = span = self._span or (float(ends.min()), float(ends.max()))
         assert span[0] <= ends.min() and ends.max() <= span[1]
+        direct = unscattered(*sample.depths(scope, sites)[:2])
         if not scope.grids:
+            # This pass only notes the energies at which the model is needed.
             return sample.depths(scope, reached(sample, scope, *span))[0]
         key = repr((sample, broadening.temperature, broadening.sample_scale)), span
         panels, scattered = scope.once(key, lambda: _scattered(sample, self._scope, *span))
-        direct = unscattered(*sample.depths(scope, sites)[:2])
         return direct + Linear(convolution(panels, sharp(w_of(sites) ** 2)), scattered)
 
 

@@ -114,7 +114,7 @@ class FlightTables(NamedTuple):
 def flight_tables(disc: Disc, directions: Directions, deepest: float, level: int) -> FlightTables:
     """For optical depths up to about `deepest`. Each further `level` is finer in all respects."""
     grid = OpticalDepths.up_to(deepest, disc, level)
-    depth, lateral = DepthFunctions(deepest, level), LateralFunctions(disc, level)
+    depth, lateral = DepthFunctions(deepest, level), LateralFunctions(disc, deepest, level)
     modes, taus = Modes.of(depth, lateral, level), grid.nodes
     shortest = 1 / taus[-1]
 
@@ -122,7 +122,7 @@ def flight_tables(disc: Disc, directions: Directions, deepest: float, level: int
     forward = cosines[: directions.count]
     sines = np.sqrt(1 - forward**2)
     longest = np.minimum(1 / forward, 2 * disc.radius / sines)
-    count = math.ceil(8 + 2.5 * math.asinh(longest.max() / shortest)) + 6 * level
+    count = math.ceil(12 + 2.5 * math.asinh(longest.max() / shortest)) + 6 * level
     paths, lengths = graded(longest, shortest, count)
     # Of shapes (direction, τ, path), (direction, path, a, b) and (direction, path, ...).
     surviving = np.exp(-taus[:, None] * paths[:, None]) * lengths[:, None] * (1 + taus[:, None])

@@ -15,8 +15,11 @@ from bmcfit.arrays import Array, IntArray, gauss_legendre
 from bmcfit.experiments.shielding.sample import Disc
 from bmcfit.models.panels import lagrange
 
-_RIM = 0.3
-"""In depths: the scale of the layer at the rim. Tuned, like the counts here, on discs of gold."""
+_RIM, _LAYER_RATIO = 0.1, 4.0
+"""The thickness in depths of the layer at the rim, and the ratio between thinner ones.
+
+Like the counts here, they are tuned on discs from foils to rods, to err by about 10⁻⁴.
+"""
 _FLATTEST, _STEEPEST = 1e-5, 0.3
 """Limits of the elevation towards which directions are graded."""
 
@@ -69,7 +72,7 @@ class Directions(NamedTuple):
     @classmethod
     def in_disc(cls, disc: Disc, level: int) -> "Directions":
         flattest = min(max(0.5 / disc.radius, _FLATTEST), _STEEPEST)
-        return cls(flattest, math.ceil(5 + 1.2 * math.asinh(math.pi / 2 / flattest)) + 3 * level)
+        return cls(flattest, math.ceil(7 + 0.9 * math.asinh(math.pi / 2 / flattest)) + 3 * level)
 
     @property
     def _span(self) -> float:
@@ -101,9 +104,9 @@ class DepthFunctions:
 
     def __init__(self, deepest: float, level: int) -> None:
         """`deepest` is the largest optical depth."""
-        self._layer = 2 / max(deepest, 1.0)
+        self._layer = 1 / max(deepest, 0.5)
         self._span = math.log1p(1 / self._layer)
-        self.count = math.ceil(4 + 1.2 * self._span) + 2 * level
+        self.count = math.ceil(4 + 1.3 * self._span) + 2 * level
         z, weights = self.rule(1.0)
         self._mixing = np.eye(self.count)
         self._mixing = _orthonormalising(self(z), weights)
@@ -121,16 +124,24 @@ class DepthFunctions:
 
 
 class LateralFunctions:
-    """L_c: r^m cos mφ times polynomials in a coordinate that is graded towards the rim."""
+    """L_c: 1, and r^m cos mφ times exponentials that fall away from the rim at several rates."""
 
-    def __init__(self, disc: Disc, level: int) -> None:
-        self._disc, self._radial = disc, 4 + level
-        self._span = math.log1p(disc.radius / (2 * _RIM))
-        self._points = math.ceil(6 + self._span) + 2 * level
-        counts = np.arange(self._radial, 1, -1) - (np.arange(self._radial - 1) > 0)
-        self.orders: IntArray = np.repeat(np.arange(len(counts)), counts)
+    def __init__(self, disc: Disc, deepest: float, level: int) -> None:
+        rim = min(_RIM, disc.radius / 8)
+        span = math.log(disc.radius / rim)
+        most = math.ceil(2 + span / 3) + level
+        rates = [
+            np.exp(-span * (np.arange(count) + 0.5) / (count + 0.5)) / rim
+            for count in [most + 1, *range(most - 1, 0, -1)][: 3 + level]
+        ]
+        # At a peak the layer is as thin as a free path. Unresolved, it would disturb the axis too.
+        steeper = math.ceil(math.log(max(3 * deepest * rim, 1.0)) / math.log(_LAYER_RATIO))
+        rates[0] = np.concatenate([[0], rates[0], _LAYER_RATIO ** (np.arange(steeper) + 0.3) / rim])
+        self.orders: IntArray = np.repeat(np.arange(len(rates)), [len(each) for each in rates])
         """m of each."""
-        self._radial_degrees = np.concatenate([np.arange(count) for count in counts])
+        self._disc, self._rates = disc, np.concatenate(rates)
+        self._rim = min(rim, 1 / self._rates.max())
+        self._points = math.ceil(6 + math.log(disc.radius / self._rim)) + 2 * level
         x, y, weights = self._lens(disc.radius, np.full(1, 1e-300))
         self._mixing = np.eye(len(self.orders))
         self._mixing = _orthonormalising(self(x, y)[0], weights[0])
@@ -139,14 +150,12 @@ class LateralFunctions:
         """(..., c) for a neutron that flies along x."""
         radius = self._disc.radius
         place = (x + 1j * y) / radius
-        inside = np.maximum(1 - place.real**2 - place.imag**2, 0) * radius / (2 * _RIM)
-        radial = _powers(np.log1p(inside) / self._span, self._radial)[..., self._radial_degrees]
-        # Only near the rim does it matter much which way a neutron flies.
-        around, turned = [np.ones_like(inside)], 1 / (1 + inside / 3) + 0j
-        for _ in range(self.orders[-1]):
+        from_rim = np.maximum(1 - place.real**2 - place.imag**2, 0) * radius / 2
+        values, turned = np.exp(np.multiply.outer(-self._rates, from_rim)), place
+        for order in range(1, self.orders[-1] + 1):
+            values[slice(*self.orders.searchsorted([order, order + 1]))] *= turned.real
             turned = turned * place
-            around.append(turned.real)
-        return np.asarray((radial * np.stack(around, axis=-1)[..., self.orders]) @ self._mixing)
+        return np.asarray(np.moveaxis(values, 0, -1) @ self._mixing)
 
     def overlaps(self, shifts: Array) -> Array:
         """(n, c, d) the disc's mean of L_c(x) L_d(x + shift), for `shifts` (n,) above zero."""
@@ -175,7 +184,7 @@ class LateralFunctions:
             spans = np.hstack([spans, rest * gauss])
         y, half = inner * np.sin(angles), inner * np.cos(angles)
         length = np.maximum(np.minimum(np.sqrt(outer**2 - y**2) - shifts, half) + half, 0)
-        steps, weights = graded(length / 2, _RIM, self._points)
+        steps, weights = graded(length / 2, self._rim, self._points)
         x = np.concatenate([steps, length[..., None] - steps], axis=-1) - half[..., None]
         weights = np.tile(weights, 2) * (spans * half * 2 / (np.pi * inner**2))[..., None]
         y = np.broadcast_to(y[..., None], x.shape)
@@ -196,8 +205,8 @@ class Modes(NamedTuple):
         rows += [
             (a, c, own)
             for c, order in enumerate(lateral.orders.tolist()[1:], 1)
-            for a in range(depth.count - 2 - level)
-            for own in range(order, 4 + level)
+            for a in range(depth.count // 2 + (0 if order else 2))
+            for own in range(order, 3 + level)
         ]
         return cls(*np.array(sorted(rows, key=lambda row: row[2])).T)
 

@@ -1,6 +1,6 @@
 """The smallest part of the full discretisation that follows the variables as the whole does."""
 
-from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,20 +16,26 @@ _VALUE_ERROR, _SLOPE_ERROR = 0.02, 0.002
 
 
 class _Size(NamedTuple):
-    """How many functions of depth and shapes in direction are kept, and the highest degree."""
+    """How many of each kind of function are kept."""
 
-    depth: int
+    entering: int
+    """Of depth, for the first collision."""
     directions: int
-    degree: int
-    rim_depth: int = 0
-    """Of the modes that vary across the disc."""
-    rim_degree: int = 0
+    """Shapes in μ, for the flight after it."""
+    depth: int
+    """Of depth, for the isotropic part of later collisions."""
+    degrees: int = 0
+    """Above zero, each with `anisotropic` functions of depth."""
+    anisotropic: int = 0
+    rim: int = 0
+    """Functions of depth, in the modes that vary across the disc."""
+    rim_degrees: int = 0
 
 
 # Tuned on discs of gold, uranium oxide and iron. They steer only the effort.
 _SIZES = (
-    *(_Size(1, 2, 0), _Size(2, 3, 0), _Size(3, 4, 0), _Size(4, 5, 0), _Size(4, 5, 1)),
-    *(_Size(5, 6, 2), _Size(6, 8, 2, 1, 1), _Size(7, 10, 4, 2, 1), _Size(9, 12, 4, 3, 2)),
+    *(_Size(1, 2, 1), _Size(3, 4, 3), _Size(5, 6, 5, 2, 4), _Size(7, 10, 7, 4, 5, 2, 1)),
+    _Size(10, 16, 10, 6, 7, 4, 3),
 )
 
 
@@ -45,27 +51,73 @@ class Reduction(NamedTuple):
 
 
 def reduced(solution: ReferenceSolution, is_seen: BoolArray) -> Reduction:
-    """It is judged at the nodes that `is_seen`, on changes such as a level's parameters make."""
-    inputs = _trial_changes(solution)
-    total, counted = inputs[:2, :, 0]
-    flux = mean_flux(total[0])
-    full = Sweep(solution.transport, inputs).up_to(solution.count)[:, 0]
-    yields = flux * counted + full
-    yields[1:] += mean_flux_slope(total[0], flux) * counted[0] * total[1:]
-    size = np.abs(yields[0]) + SMALL_YIELD
-    # The weights of counts, in a beam that is flat in w.
-    weights = is_seen * solution.panels.weights.ravel() / size
-    allowed = (_SLOPE_ERROR / 2**solution.level) ** 2 * (yields[1:] ** 2 @ weights)
-    for transport, modes in _parts(solution):
-        for count, small in _by_count(Sweep(transport, inputs), solution.count):
-            factor = np.divide(full[0], small[0], out=np.ones_like(flux), where=small[0] > 0)
+    """The first of `_SIZES` that will do at the nodes that `is_seen`, less what it can spare."""
+    trial = _Trial(solution, is_seen)
+    for size in _SIZES:
+        if best := trial.fewest_scatterings(size, solution.count):
+            break
+    else:
+        modes = np.arange(len(solution.tables.modes.degree))
+        return Reduction(solution.transport, modes, solution.count, np.ones(1), np.zeros(1))
+    for name in reversed(size._fields):
+        while (count := getattr(size, name)) > (name not in _Size._field_defaults):
+            less = size._replace(**{name: count * 4 // 5})
+            if not (found := trial.fewest_scatterings(less, best.count)):
+                break
+            size, best = less, found
+    return best
+
+
+class _Trial:
+    """Judges parts of a solution on changes such as a level's parameters make."""
+
+    def __init__(self, solution: ReferenceSolution, is_seen: BoolArray) -> None:
+        self._solution, self._inputs = solution, _trial_changes(solution)
+        self._shapes, self._duals = _shapes_in_direction(solution)
+        self._full = Sweep(solution.transport, self._inputs).up_to(solution.count)[:, 0]
+        total, counted = self._inputs[:2, :, 0]
+        flux = mean_flux(total[0])
+        yields = flux * counted + self._full
+        yields[1:] += mean_flux_slope(total[0], flux) * counted[0] * total[1:]
+        size = np.abs(yields[0]) + SMALL_YIELD
+        self._in_value = np.where(is_seen, _VALUE_ERROR * size, np.inf)
+        # The weights of counts, in a beam that is flat in w.
+        self._weights = is_seen * solution.panels.weights.ravel() / size
+        self._in_slope = (_SLOPE_ERROR / 2**solution.level) ** 2 * (yields[1:] ** 2 @ self._weights)
+
+    def fewest_scatterings(self, size: _Size, most: int) -> Reduction | None:
+        """With that size, if up to `most` will do. They are tried in steps of about a fifth."""
+        transport, modes = self._part(size)
+        sweep, full, tried = Sweep(transport, self._inputs), self._full, 0
+        for count, rates in enumerate(islice(sweep.orders(), most), 1):
+            if count <= 1.2 * tried and count < most:
+                continue
+            tried, small = count, sweep.scattered(sweep.from_beam(rates))[:, 0]
+            factor = np.divide(full[0], small[0], out=np.ones_like(full[0]), where=small[0] > 0)
             factor = factor.clip(0.5, 2)
-            is_far = np.abs(small[0] - full[0]) > _VALUE_ERROR * size
-            errors = (factor * small[1:] - full[1:]) ** 2 @ weights
-            if not ((is_far & is_seen).any() or (errors > allowed).any()):
+            errors = (factor * small[1:] - full[1:]) ** 2 @ self._weights
+            is_far = np.abs(small[0] - full[0]) > self._in_value
+            if not (is_far.any() or (errors > self._in_slope).any()):
                 return Reduction(transport, modes, count, factor, full[0] - factor * small[0])
-    modes = np.arange(len(solution.tables.modes.degree))
-    return Reduction(solution.transport, modes, solution.count, np.ones(1), np.zeros(1))
+        return None
+
+    def _part(self, size: _Size) -> tuple[Transport, IntArray]:
+        tables, transfers, _ = self._solution.transport
+        depth, lateral, degree = modes = tables.modes
+        is_flat = (lateral == 0) & (degree <= size.degrees)
+        is_flat &= depth < np.where(degree, size.anisotropic, size.depth)
+        kept = np.flatnonzero(is_flat | ((depth < size.rim) & (degree <= size.rim_degrees)))
+        first = self._duals[: size.directions] @ tables.first[..., : size.entering][:, kept]
+        later = tables.later[:, kept[:, None], kept].copy()
+        entering = tables.entering[..., : size.entering].copy()
+        small = FlightTables(tables.grid, modes.take(kept), entering, first.copy(), later)
+        count = len(self._shapes)
+        unit = np.eye(count + degree[-1] + 1)
+        mixing = (
+            self._shapes[: size.directions] @ unit[:count],
+            unit[count:][: degree[kept[-1]] + 1],
+        )
+        return Transport(small, [each.mixed(np.vstack(mixing)) for each in transfers]), kept
 
 
 def _trial_changes(solution: ReferenceSolution) -> Array:
@@ -75,32 +127,6 @@ def _trial_changes(solution: ReferenceSolution) -> Array:
     scattering = depths.copy()
     scattering[0], scattering[1] = depths[2:].sum(0), 0
     return np.concatenate([depths, shift, depths, scattering], axis=1)
-
-
-def _by_count(sweep: Sweep, most: int) -> Iterator[tuple[int, Array]]:
-    """The yield (1 + D, nodes) of ever more scatterings, in steps of about a fifth."""
-    tried = 0
-    for count, rates in zip(range(1, most + 1), sweep.orders(), strict=False):
-        if count > 1.2 * tried or count == most:
-            tried = count
-            yield count, sweep.scattered(sweep.from_beam(rates))[:, 0]
-
-
-def _parts(solution: ReferenceSolution) -> Iterator[tuple[Transport, IntArray]]:
-    tables, (shapes, duals) = solution.tables, _shapes_in_direction(solution)
-    modes, directions = tables.modes, len(shapes)
-    for size in _SIZES:
-        is_flat = (modes.lateral == 0) & (modes.depth < size.depth) & (modes.degree <= size.degree)
-        is_rim = (modes.depth < size.rim_depth) & (modes.degree <= size.rim_degree)
-        kept = np.flatnonzero(is_flat | is_rim)
-        first = duals[: size.directions] @ tables.first[:, kept, :, : size.depth]
-        later = tables.later[:, kept[:, None], kept].copy()
-        entering = tables.entering[..., : size.depth].copy()
-        unit = np.eye(directions + int(modes.degree[-1]) + 1)
-        mixing = shapes[: size.directions] @ unit[:directions], unit[directions:][: size.degree + 1]
-        transfers = [each.mixed(np.vstack(mixing)) for each in solution.transport.transfers]
-        small = FlightTables(tables.grid, modes.take(kept), entering, first.copy(), later)
-        yield Transport(small, transfers), kept
 
 
 def _shapes_in_direction(solution: ReferenceSolution) -> tuple[Array, Array]:

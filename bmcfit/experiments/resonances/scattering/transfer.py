@@ -93,7 +93,7 @@ def scattering_transfer(
     up to `degree`.
     """
     awr, v, relative, chances, sideways = encounters
-    tilts, shares = _gauss_hermite(3 + level if sideways.any() else 1)
+    tilts, shares = _gauss_hermite(6 + 2 * level if sideways.any() else 1)
     # The angle between g and v is normal, with this variance in each of its two directions.
     variance = (sideways**2 / (2 * v[:, None] * relative))[..., None]
     angle = np.sqrt(variance) * tilts

@@ -13,6 +13,8 @@ from bmcfit.experiments.shielding.sample import Disc
 
 LIGHTEST = 3.5
 """In neutron masses. One collision with hydrogen or helium-3 can all but stop a neutron."""
+FLATTEST = 1e6
+"""The limit of a disc's radius over its depth, and of the inverse."""
 
 
 class ResolvedYield(Observable):
@@ -67,6 +69,11 @@ def read_yield(
                 f"{reaction.nuclide} is too light: a yield allows for scattering only on nuclides "
                 "from helium-4 up"
             )
+    if not 1 / FLATTEST <= disc.radius <= FLATTEST:
+        raise node["disc"].error(
+            f"its radius is {disc.radius:g} times its depth, which is past the limits of "
+            f"{1 / FLATTEST:g} and {FLATTEST:g}: check the units"
+        )
     thickness, stated, measurement = _read_thickness(entry, measurement)
     thick.check_thickness(entry, thickness, stated)
     target_motion = node.default("target_motion", True).boolean()

@@ -6,7 +6,7 @@ integral up to the disc's surface. F depends on the energy only through τ.
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,11 +25,15 @@ from bmcfit.experiments.shielding.sample import Disc
 
 _HEADROOM = 8.0
 """The tables go on to this multiple of the largest typical τ. Beyond that, they fall as 1/τ."""
+_DEEPEST = 1e5
+"""A guard: no layer is resolved that is thinner than a free path at this τ."""
 _STEP, _DEGREE = 0.8, 4
 """The pieces of the tables in ln τ, and their polynomials. Tuned to err by under 10⁻⁵."""
 _KNOTS = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
 _FROM_POWERS = np.linalg.inv(np.vander(_KNOTS, increasing=True))
 _FINE_DIRECTIONS = 64
+_CACHED, _FEWEST_COLUMNS = 20_000, 128
+"""Elements and depths to which a table is applied at once. They steer only the effort."""
 
 
 class OpticalDepths(NamedTuple):
@@ -62,7 +66,7 @@ class TableReader:
         self._back = np.empty_like(order)
         self._back[order] = np.arange(len(order))
         ends = np.append(0, np.bincount(piece).cumsum()).tolist()
-        self._pieces = [(k, slice(*own)) for k, own in enumerate(pairwise(ends)) if own[0] < own[1]]
+        self._pieces = [(k, *own) for k, own in enumerate(pairwise(ends))]
         self._depths = np.maximum(depths[order], 0)
         self._within = np.minimum(steps - piece, 1)[order]
         self._powers = np.ones((_DEGREE + 1, len(depths)))
@@ -86,7 +90,13 @@ class TableReader:
         size, count = table.shape[2], vectors.shape[1]
         vectors, changes = vectors.take(self._order, axis=-1), changes.take(self._order, axis=-1)
         result = np.empty((size, count, len(self._order)))
-        for piece, own in self._pieces:
+        step = max(_CACHED // (count * len(vectors)), _FEWEST_COLUMNS)
+        parts = (
+            (piece, slice(start, min(start + step, last)))
+            for piece, first, last in self._pieces
+            for start in range(first, last, step)
+        )
+        for piece, own in parts:
             matrix = table[_DEGREE * piece :][: _DEGREE + 1].reshape(-1, size).T
             spread = self._weights[:, None, None, own] * vectors[..., own]
             by_direction = spread.reshape(matrix.shape[1], count, -1).swapaxes(0, 1)
@@ -111,8 +121,15 @@ class FlightTables(NamedTuple):
     """(nodes, modes, modes) the disc's mean of g F f, for each mode f and then each mode g."""
 
 
-def flight_tables(disc: Disc, directions: Directions, deepest: float, level: int) -> FlightTables:
+def flight_tables(disc: Disc, deepest: float, level: int) -> FlightTables:
     """For optical depths up to about `deepest`. Each further `level` is finer in all respects."""
+    # Rounded, so that the steps of a fit share their tables. Finer ones are too large to keep.
+    rounded = 2.0 ** round(math.log2(min(max(deepest, 0.5), _DEEPEST)))
+    return (_tables if level else _kept_tables)(disc, rounded, level)
+
+
+def _tables(disc: Disc, deepest: float, level: int) -> FlightTables:
+    directions = Directions.in_disc(disc, level)
     grid = OpticalDepths.up_to(deepest, disc, level)
     depth, lateral = DepthFunctions(deepest, level), LateralFunctions(disc, deepest, level)
     modes, taus = Modes.of(depth, lateral, level), grid.nodes
@@ -124,46 +141,48 @@ def flight_tables(disc: Disc, directions: Directions, deepest: float, level: int
     longest = np.minimum(1 / forward, 2 * disc.radius / sines)
     count = math.ceil(12 + 2.5 * math.asinh(longest.max() / shortest)) + 6 * level
     paths, lengths = graded(longest, shortest, count)
-    # Of shapes (direction, τ, path), (direction, path, a, b) and (direction, path, ...).
-    surviving = np.exp(-taus[:, None] * paths[:, None]) * lengths[:, None] * (1 + taus[:, None])
-    along = depth.overlaps(paths * forward[:, None])
+    # Of shapes (direction, path, τ), (direction, a, b, path) and (direction, path, ...).
+    surviving = np.exp(-paths[..., None] * taus) * lengths[..., None] * (1 + taus)
+    along = np.moveaxis(depth.overlaps(paths * forward[:, None]), 1, -1).copy()
     shifts = paths * sines[:, None]
     across, from_beam = _at_each(lateral.overlaps, shifts), _at_each(lateral.from_beam, shifts)
 
     def integral(sideways: Array, rows: int, columns: int) -> Array:
-        """(direction, τ, a, b) over the path. A backward flight is a forward one in reverse."""
-        size = max(rows, columns)
-        inner = along[..., :size, :size].reshape(*paths.shape, -1) * sideways[..., None]
-        ahead = (surviving @ inner).reshape(len(paths), -1, size, size)
-        return np.concatenate([ahead, ahead.swapaxes(2, 3)])[..., :rows, :columns]
+        """(direction, a, b, τ) over the path. A backward flight is a forward one in reverse."""
+        both = np.array([along[:, :rows, :columns], along[:, :columns, :rows].swapaxes(1, 2)])
+        inner = both.reshape(2, len(paths), -1, count) * sideways[:, None]
+        return np.asarray(inner @ surviving).reshape(len(cosines), rows, columns, -1)
 
     nodes, gauss = gauss_legendre(_FINE_DIRECTIONS)
     t = np.append(nodes, -nodes)
     fine, slopes = directions.at(t)
     means = directions.basis(t) * (np.tile(gauss, 2) * slopes / 2)[:, None]
     degree, size = int(modes.degree[-1]), len(modes.degree)
+    # For each L_c: its modes, and their Θ_lm at the fine directions and at the nodes.
     own = [np.flatnonzero(modes.lateral == c) for c in range(len(lateral.orders))]
-    counts = [int(modes.depth[each].max()) + 1 for each in own]
-    degrees = [modes.degree[each][::count] for each, count in zip(own, counts, strict=True)]
-    at_fine = [
-        harmonics(fine, m, degree)[:, each] for m, each in zip(lateral.orders, degrees, strict=True)
-    ]
+    at_fine, at_nodes = (
+        [harmonics(mu, m, degree) for m in lateral.orders.tolist()] for mu in (fine, cosines)
+    )
     first = np.empty((len(taus), size, len(cosines), depth.count))
-    later = np.empty((len(taus), size, size))
+    later = np.empty((size, size, len(taus)))
     for d, source in enumerate(own):
-        at_nodes = harmonics(cosines, lateral.orders[d], degree)[:, degrees[d]]
-        flown = integral(from_beam[..., d], depth.count, counts[d])
-        part = np.einsum("utab,uk->tkbua", flown, at_nodes)
-        first[:, source] = part.reshape(len(taus), len(source), *first.shape[2:])
+        b, k = modes.depth[source], modes.degree[source]
+        flown = integral(from_beam[..., d], depth.count, b.max() + 1)[:, :, b]
+        first[:, source] = (flown * at_nodes[d][:, None, k, None]).transpose(3, 2, 0, 1)
         for c, target in enumerate(own):
-            angular = np.tensordot(means, at_fine[c][:, :, None] * at_fine[d][:, None], (0, 0))
-            part = np.tensordot(integral(across[..., c, d], counts[c], counts[d]), angular, (0, 0))
-            part = part.transpose(0, 4, 2, 3, 1).reshape(len(taus), len(source), len(target))
-            later[:, source[:, None], target] = part
+            a, j = modes.depth[target], modes.degree[target]
+            products = at_fine[d][:, : k[-1] + 1, None] * at_fine[c][:, None, : j[-1] + 1]
+            flown = integral(across[..., c, d], a.max() + 1, b.max() + 1)
+            part = np.tensordot(np.tensordot(means, products, (0, 0)), flown, (0, 0))
+            later[source[:, None], target] = part[k[:, None], j, a, b[:, None]]
+    later = np.ascontiguousarray(np.moveaxis(later, -1, 0))
 
     z, weights = graded(1.0, shortest, count)
     entering = (np.exp(-np.outer(taus, z)) * weights * (1 + taus[:, None])) @ depth(z)
     return FlightTables(grid, modes, entering[:, None], first, later)
+
+
+_kept_tables = lru_cache(maxsize=4)(_tables)
 
 
 def _at_each(function: Callable[[Array], Array], shifts: Array) -> Array:

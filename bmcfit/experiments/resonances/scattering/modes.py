@@ -127,7 +127,7 @@ class LateralFunctions:
     """L_c: 1, and r^m cos mφ times exponentials that fall away from the rim at several rates."""
 
     def __init__(self, disc: Disc, deepest: float, level: int) -> None:
-        rim = min(_RIM, disc.radius / 8)
+        self.rim = rim = min(_RIM, disc.radius / 8)
         span = math.log(disc.radius / rim)
         most = math.ceil(2 + span / 3) + level
         rates = [
@@ -139,19 +139,19 @@ class LateralFunctions:
         rates[0] = np.concatenate([[0], rates[0], _LAYER_RATIO ** (np.arange(steeper) + 0.3) / rim])
         self.orders: IntArray = np.repeat(np.arange(len(rates)), [len(each) for each in rates])
         """m of each."""
-        self._disc, self._rates = disc, np.concatenate(rates)
-        self._rim = min(rim, 1 / self._rates.max())
-        self._points = math.ceil(6 + math.log(disc.radius / self._rim)) + 2 * level
+        self.disc, self.rates = disc, np.concatenate(rates)
+        self._thinnest = min(rim, 1 / self.rates.max())
+        self._points = math.ceil(6 + math.log(disc.radius / self._thinnest)) + 2 * level
         x, y, weights = self._lens(disc.radius, np.full(1, 1e-300))
         self._mixing = np.eye(len(self.orders))
         self._mixing = _orthonormalising(self(x, y)[0], weights[0])
 
     def __call__(self, x: Array, y: Array) -> Array:
         """(..., c) for a neutron that flies along x."""
-        radius = self._disc.radius
+        radius = self.disc.radius
         place = (x + 1j * y) / radius
         from_rim = np.maximum(1 - place.real**2 - place.imag**2, 0) * radius / 2
-        values, turned = np.exp(np.multiply.outer(-self._rates, from_rim)), place
+        values, turned = np.exp(np.multiply.outer(-self.rates, from_rim)), place
         for order in range(1, self.orders[-1] + 1):
             values[slice(*self.orders.searchsorted([order, order + 1]))] *= turned.real
             turned = turned * place
@@ -159,12 +159,12 @@ class LateralFunctions:
 
     def overlaps(self, shifts: Array) -> Array:
         """(n, c, d) the disc's mean of L_c(x) L_d(x + shift), for `shifts` (n,) above zero."""
-        x, y, weights = self._lens(self._disc.radius, shifts)
+        x, y, weights = self._lens(self.disc.radius, shifts)
         return (self(x, y) * weights[..., None]).swapaxes(1, 2) @ self(x + shifts[:, None], y)
 
     def from_beam(self, shifts: Array) -> Array:
         """(n, d) the beam's mean of L_d(x + shift)."""
-        x, y, weights = self._lens(self._disc.beam_radius, shifts)
+        x, y, weights = self._lens(self.disc.beam_radius, shifts)
         return np.asarray((weights[:, None] @ self(x + shifts[:, None], y))[:, 0])
 
     def _lens(self, inner: float, shifts: Array) -> tuple[Array, Array, Array]:
@@ -172,7 +172,7 @@ class LateralFunctions:
 
         The weights are shares of that circle, whose radius is `inner`.
         """
-        outer, shifts = self._disc.radius, shifts[:, None]
+        outer, shifts = self.disc.radius, shifts[:, None]
         crossing = ((outer**2 - inner**2 - shifts**2) / (2 * shifts * inner)).clip(-1, 1)
         # y = inner × sin(angle). Up to the corner, the disc's rim ends a chord.
         corner = np.arccos(np.abs(crossing))
@@ -184,7 +184,7 @@ class LateralFunctions:
             spans = np.hstack([spans, rest * gauss])
         y, half = inner * np.sin(angles), inner * np.cos(angles)
         length = np.maximum(np.minimum(np.sqrt(outer**2 - y**2) - shifts, half) + half, 0)
-        steps, weights = graded(length / 2, self._rim, self._points)
+        steps, weights = graded(length / 2, self._thinnest, self._points)
         x = np.concatenate([steps, length[..., None] - steps], axis=-1) - half[..., None]
         weights = np.tile(weights, 2) * (spans * half * 2 / (np.pi * inner**2))[..., None]
         y = np.broadcast_to(y[..., None], x.shape)
@@ -202,12 +202,11 @@ class Modes(NamedTuple):
     def of(cls, depth: DepthFunctions, lateral: LateralFunctions, level: int) -> "Modes":
         """Those that vary across the disc only correct for its rim, so fewer of them will do."""
         rows = [(a, 0, own) for a in range(depth.count) for own in range(7 + 4 * level)]
-        rows += [
-            (a, c, own)
-            for c, order in enumerate(lateral.orders.tolist()[1:], 1)
-            for a in range(depth.count // 2 + (0 if order else 2))
-            for own in range(order, 3 + level)
-        ]
+        for c, order in enumerate(lateral.orders.tolist()[1:], 1):
+            is_thin_layer = lateral.rates[c] * lateral.rim > 1
+            for own in range(order, 1 if is_thin_layer else 3 + level):
+                count = depth.count // 4 + 1 if own else depth.count // 2 + 2
+                rows += [(a, c, own) for a in range(count)]
         return cls(*np.array(sorted(rows, key=lambda row: row[2])).T)
 
     def take(self, chosen: IntArray) -> "Modes":

@@ -53,16 +53,18 @@ class Reduction(NamedTuple):
 def reduced(solution: ReferenceSolution, is_seen: BoolArray) -> Reduction:
     """The first of `_SIZES` that will do at the nodes that `is_seen`, less what it can spare."""
     trial = _Trial(solution, is_seen)
+    # In steps of about a fifth.
+    counts = {min(round(1.2**k), solution.count) for k in range(40)} | {solution.count}
     for size in _SIZES:
-        if best := trial.fewest_scatterings(size, solution.count):
+        if best := trial.first_close(size, counts):
             break
     else:
         modes = np.arange(len(solution.tables.modes.degree))
         return Reduction(solution.transport, modes, solution.count, np.ones(1), np.zeros(1))
     for name in reversed(size._fields):
         while (count := getattr(size, name)) > (name not in _Size._field_defaults):
-            less = size._replace(**{name: count * 4 // 5})
-            if not (found := trial.fewest_scatterings(less, best.count)):
+            less = size._replace(**{name: count * 3 // 4})
+            if not (found := trial.first_close(less, {best.count})):
                 break
             size, best = less, found
     return best
@@ -85,14 +87,14 @@ class _Trial:
         self._weights = is_seen * solution.panels.weights.ravel() / size
         self._in_slope = (_SLOPE_ERROR / 2**solution.level) ** 2 * (yields[1:] ** 2 @ self._weights)
 
-    def fewest_scatterings(self, size: _Size, most: int) -> Reduction | None:
-        """With that size, if up to `most` will do. They are tried in steps of about a fifth."""
+    def first_close(self, size: _Size, counts: set[int]) -> Reduction | None:
+        """With that size, and the least of these counts of scatterings that will do, if any."""
         transport, modes = self._part(size)
-        sweep, full, tried = Sweep(transport, self._inputs), self._full, 0
-        for count, rates in enumerate(islice(sweep.orders(), most), 1):
-            if count <= 1.2 * tried and count < most:
+        sweep, full = Sweep(transport, self._inputs), self._full
+        for count, rates in enumerate(islice(sweep.orders(), max(counts)), 1):
+            if count not in counts:
                 continue
-            tried, small = count, sweep.scattered(sweep.from_beam(rates))[:, 0]
+            small = sweep.scattered(sweep.from_beam(rates))[:, 0]
             factor = np.divide(full[0], small[0], out=np.ones_like(full[0]), where=small[0] > 0)
             factor = factor.clip(0.5, 2)
             errors = (factor * small[1:] - full[1:]) ** 2 @ self._weights

@@ -59,7 +59,7 @@ class ReferenceSolution:
         self._check_size(panels)
         self.directions = Directions.in_disc(sample.disc, self.level)
         deepest = float(np.nanmax(self._depths(panels)[0], initial=0))
-        self.tables = flight_tables(sample.disc, self.directions, deepest, self.level)
+        self.tables = flight_tables(sample.disc, deepest, self.level)
         panels = self._with_shoulders(panels)
         self._check_size(panels)
         self.panels = panels.all_halved(self.level)

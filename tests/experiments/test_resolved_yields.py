@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from support.analogue_disc import GasNuclide, scattered_yield
-from support.resolved_cases import Case, calculated, points_at, sensitivities, study_of_deck
+from analogue_disc import GasNuclide, scattered_yield
+from resolved_cases import Case, calculated, points_at, sensitivities, study_of_deck
 
+import bmcfit
 from bmcfit.errors import InputError
 from bmcfit.experiments.assemble import assemble
 from bmcfit.experiments.resonances.scattering import reference
 from bmcfit.models.base import Reaction
+from bmcfit.workflow.run import run_study
 
 # Made up to resemble these nuclides: the radius in fm, and rows of E, J, Gn, Gg and Gf in eV.
 LEVELS = {
@@ -147,9 +149,9 @@ def test_yields_meet_neutrons_that_are_followed_one_by_one(tmp_path, name):
     foil, rng = HARD[name], np.random.default_rng(1)
     design = foil.design(tmp_path)
     gas = foil.gas(design, 0.02 if len(foil.sample) > 1 else 0.3, 100_000)
-    sizes = foil.radius, foil.beam_radius
+    sizes, count = (foil.radius, foil.beam_radius), 60_000 if name == "keV" else 20_000
     mean, error = np.transpose(
-        [scattered_yield(gas, *sizes, energy, 20_000, rng, foil.moving) for energy in foil.energies]
+        [scattered_yield(gas, *sizes, energy, count, rng, foil.moving) for energy in foil.energies]
     )
     scattered = solved_at(design, design.prior.mean) - first_collisions(gas, foil.energies)
     assert np.abs((scattered - mean) / error).max() < 4
@@ -287,7 +289,7 @@ def test_a_fit_recovers_a_level_from_a_table_of_yields(tmp_path, method):
     header = "energy_eV,yield,sd_statistical"
     np.savetxt(tmp_path / "y.csv", rows, delimiter=",", header=header, comments="")
     deck = foil.deck(tmp_path, level, data=str(tmp_path / "y.csv"))
-    result = fitted(tmp_path, {**deck, "solver": {"method": method, "precision": 0.03}})
+    result = bmcfit.run({**deck, "solver": {"method": method, "precision": 0.03}})
     assert result.converged
     assert np.abs((result.posterior.mean - truth) / result.posterior.std).max() < 3
     assert (result.posterior.std / truth).max() < 0.01

@@ -6,7 +6,8 @@ part of that discretisation, with a correction at each energy that makes the two
 
 import numpy as np
 
-from bmcfit.experiments.expression import Constant, Expression, Linear
+from bmcfit.arrays import Array
+from bmcfit.experiments.expression import Expression, Linear
 from bmcfit.experiments.resonances.broadened import BroadenedScope, Sites, w_of
 from bmcfit.experiments.resonances.convolution import convolution
 from bmcfit.experiments.resonances.resolution import sharp
@@ -39,6 +40,16 @@ class DiscYield:
         return direct + Linear(convolution(panels, sharp(w_of(sites) ** 2)), scattered)
 
 
+class _AtFocus(Expression):
+    """For a focus that provides for its own values alone, as in a check. It has no derivatives."""
+
+    def __init__(self, yields: Array) -> None:
+        self._yields = yields
+
+    def value(self, outputs: Array, values: Array) -> Array:
+        return self._yields[:, None]
+
+
 def _scattered(
     sample: DiscSample, scope: BroadenedScope, low: float, high: float
 ) -> tuple[Panels, Expression]:
@@ -47,7 +58,7 @@ def _scattered(
     solution = ReferenceSolution(sample, scope.at_typical_temperature(), span)
     panels = solution.panels
     if np.array_equal(scope.focus.low, scope.focus.high):
-        return panels, Constant(solution.scattered)
+        return panels, _AtFocus(solution.scattered)
     transport, modes, count, factor, remainder = reduced(
         solution, (panels.right > low).repeat(NODES)
     )
@@ -59,16 +70,4 @@ def _scattered(
         sources = response.sources._replace(rates=response.sources.rates[:, modes])
         transport = transport._replace(sources=sources)
         inputs += response.inputs(inputs[2:], warming)
-    import os
-
-    os.environ.get("DBG") and print(
-        "nodes",
-        panels.size,
-        "modes",
-        len(solution.tables.modes.degree),
-        solution.count,
-        "small",
-        transport.tables.first.shape[1:],
-        count,
-    )
     return panels, ScatteredYield(transport, count, inputs) * factor + remainder

@@ -136,7 +136,7 @@ def _tables(disc: Disc, deepest: float, level: int) -> FlightTables:
     shortest = 1 / taus[-1]
 
     cosines = directions.at(directions.nodes)[0]
-    forward = cosines[: directions.count]
+    forward = cosines[: directions.per_side]
     sines = np.sqrt(1 - forward**2)
     longest = np.minimum(1 / forward, 2 * disc.radius / sines)
     count = math.ceil(12 + 2.5 * math.asinh(longest.max() / shortest)) + 6 * level

@@ -7,6 +7,7 @@ scattering only multiplies it by a number. The first mode is 1.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def _powers(x: Array, count: int) -> Array:
 
 def _orthonormalising(values: Array, weights: Array) -> Array:
     """Gram and Schmidt's matrix for functions with these `values` (points, k) under a rule."""
-    upper = np.linalg.qr(values * np.sqrt(weights)[:, None], mode="r")
+    upper = np.asarray(np.linalg.qr(values * np.sqrt(weights)[:, None], mode="r"))
     return np.asarray(np.linalg.inv(upper) * np.sign(upper.diagonal()))
 
 
@@ -66,8 +67,7 @@ class Directions(NamedTuple):
     """
 
     flattest: float
-    count: int
-    """Of nodes on each side."""
+    per_side: int
 
     @classmethod
     def in_disc(cls, disc: Disc, level: int) -> "Directions":
@@ -89,13 +89,13 @@ class Directions(NamedTuple):
 
     @property
     def nodes(self) -> Array:
-        """(2 count,) t of the forward ones, and then of their mirror images."""
-        forward = gauss_legendre(self.count)[0]
+        """(2 per_side,) t of the forward ones, and then of their mirror images."""
+        forward = gauss_legendre(self.per_side)[0]
         return np.append(forward, -forward)
 
     def basis(self, t: Array) -> Array:
-        """(..., 2 count) the nodes' Lagrange polynomials, each on its own side."""
-        own, is_forward = lagrange(np.abs(t), self.count), (t > 0)[..., None]
+        """(..., 2 per_side) the nodes' Lagrange polynomials, each on its own side."""
+        own, is_forward = lagrange(np.abs(t), self.per_side), (t > 0)[..., None]
         return np.concatenate([own * is_forward, own * ~is_forward], axis=-1)
 
 
@@ -214,4 +214,4 @@ class Modes(NamedTuple):
 
     def by_degree(self) -> list[slice]:
         ends = self.degree.searchsorted(np.arange(self.degree[-1] + 2)).tolist()
-        return [slice(first, last) for first, last in zip(ends, ends[1:], strict=False)]
+        return [slice(first, last) for first, last in pairwise(ends)]

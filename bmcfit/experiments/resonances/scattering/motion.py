@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmcfit.arrays import Array
+from bmcfit.arrays import Array, relative
 from bmcfit.experiments.energy.quadrature import Quadrature
-from bmcfit.experiments.expression import Expression, Linear
+from bmcfit.experiments.expression import Expression, Function, Linear
 from bmcfit.experiments.resonances.banded import Banded
 from bmcfit.experiments.resonances.convolution import convolution
 from bmcfit.experiments.resonances.resolution import sharp
@@ -34,14 +34,28 @@ class MotionResponse(NamedTuple):
     sources: Sources
     moments: list[tuple[Banded, Banded]]
     """For each nuclide, from τ_k to τ_k times the changes of m and V at a fixed temperature."""
+    typical: Array
+    """(nuclides, nodes) τ_k at the focus."""
 
     def inputs(self, elastic: list[Expression], warming: Expression | None) -> list[Expression]:
         """For each τ_k, and the temperature's relative change."""
         found: list[Expression] = []
-        for depth, operators in zip(elastic, self.moments, strict=True):
-            found += [Linear(each, depth) for each in operators]
-            found += [] if warming is None else [depth * warming]
+        for depth, operators, typical in zip(elastic, self.moments, self.typical, strict=True):
+            changes: list[Expression] = [Linear(each, depth) for each in operators]
+            changes += [] if warming is None else [depth * warming]
+            # The reference solution is no guide where a level has moved in, so the sources fade.
+            fading = Function(depth * relative(np.ones(1), typical), _fading, _fading_slope)
+            found += [each * fading for each in changes]
         return found
+
+
+def _fading(ratio: Array) -> Array:
+    """It is 1, and flat, at a ratio of 1."""
+    return 2 * ratio / (1 + ratio * ratio)
+
+
+def _fading_slope(ratio: Array, _: Array) -> Array:
+    return 2 * (1 - ratio * ratio) / (1 + ratio * ratio) ** 2
 
 
 def motion_response(solution: ReferenceSolution, has_free_temperature: bool) -> MotionResponse:
@@ -54,7 +68,9 @@ def motion_response(solution: ReferenceSolution, has_free_temperature: bool) -> 
         sources += [along + each for each in by_sideways]
         moments.append(operators)
     stacked = np.array(sources)
-    return MotionResponse(Sources(stacked[:, 1:], stacked[:, 0]), moments)
+    return MotionResponse(
+        Sources(stacked[:, 1:], stacked[:, 0]), moments, solution.depths[2:, 0, 0]
+    )
 
 
 def _moments(solution: ReferenceSolution, index: int) -> tuple[Array, Array, tuple[Banded, Banded]]:
@@ -72,9 +88,7 @@ def _moments(solution: ReferenceSolution, index: int) -> tuple[Array, Array, tup
         return convolution(solution.panels, sharp(energies), sums)
 
     depth = solution.depths[2 + index].reshape(-1, 1)
-    mean, square = (
-        operator(each)(depth) / np.where(depth > 0, depth, np.inf) for each in (first, second)
-    )
+    mean, square = (relative(operator(each)(depth), depth) for each in (first, second))
     variance, centre = square - mean**2, np.array([0, 1, 0])
     by_variance = second - 2 * mean * first + (mean**2 - variance) * centre
     return mean[:, 0], variance[:, 0], (operator(first - mean * centre), operator(by_variance))

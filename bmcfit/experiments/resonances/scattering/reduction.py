@@ -40,12 +40,12 @@ _SIZES = (
 
 
 class Reduction(NamedTuple):
-    """At the focus, factor × the yield of `count` scatterings + remainder is the full one."""
+    """At the focus, factor × the yield of so many `scatterings` + remainder is the full one."""
 
     transport: Transport
     modes: IntArray
     """Its places among the full modes."""
-    count: int
+    scatterings: int
     factor: Array
     remainder: Array
 
@@ -64,7 +64,7 @@ def reduced(solution: ReferenceSolution, is_seen: BoolArray) -> Reduction:
     for name in reversed(size._fields):
         while (count := getattr(size, name)) > (name not in _Size._field_defaults):
             less = size._replace(**{name: count * 3 // 4})
-            if not (found := trial.first_close(less, {best.count})):
+            if not (found := trial.first_close(less, {best.scatterings})):
                 break
             size, best = less, found
     return best
@@ -137,7 +137,9 @@ def _shapes_in_direction(solution: ReferenceSolution) -> tuple[Array, Array]:
     Both are (k, directions), with the shapes that matter most first.
     """
     directions = solution.directions
-    weights = np.tile(gauss_legendre(directions.count)[1], 2) * directions.at(directions.nodes)[1]
+    weights = (
+        np.tile(gauss_legendre(directions.per_side)[1], 2) * directions.at(directions.nodes)[1]
+    )
     roots, chances = np.sqrt(weights), solution.sweep.from_beam(solution.rates)
     samples = roots[:, None] * np.nan_to_num(chances).reshape(len(roots), -1)
     vectors = np.linalg.eigh(samples @ samples.T)[1].T[::-1]

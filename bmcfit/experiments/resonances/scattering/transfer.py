@@ -64,7 +64,7 @@ class Transfer(NamedTuple):
 
     @property
     def height(self) -> int:
-        return self.blocks[-1][0].stop
+        return int(self.blocks[-1][0].stop)
 
     def mixed(self, matrix: Array) -> "Transfer":
         """For other functions of the cosine, which `matrix` (new, k) makes of these."""

@@ -21,6 +21,8 @@ _RIM, _LAYER_RATIO = 0.1, 4.0
 
 Like the counts here, they are tuned on discs from foils to rods, to err by about 10⁻⁴.
 """
+_BACK = 0.3
+"""The grading towards the back face, over that towards the front. Tuned on thick cobalt."""
 _FLATTEST, _STEEPEST = 1e-5, 0.3
 """Limits of the elevation towards which directions are graded."""
 
@@ -30,6 +32,12 @@ def graded(end: Array | float, scale: float, count: int) -> tuple[Array, Array]:
     span = np.arcsinh(np.asarray(end) / scale)[..., None]
     nodes, weights = gauss_legendre(count)
     return scale * np.sinh(span * nodes), scale * span * np.cosh(span * nodes) * weights
+
+
+def _from_both_ends(end: Array, scale: float, count: int) -> tuple[Array, Array]:
+    """The same towards each end, with so many points in each half."""
+    steps, weights = graded(end / 2, scale, count)
+    return np.concatenate([steps, end[..., None] - steps], axis=-1), np.tile(weights, 2)
 
 
 def _powers(x: Array, count: int) -> Array:
@@ -100,22 +108,25 @@ class Directions(NamedTuple):
 
 
 class DepthFunctions:
-    """Z_a: polynomials in ln(1 + z/layer), which resolve the layer where the beam is stopped."""
+    """Z_a: polynomials in a coordinate that is graded towards both faces, and most to the front."""
 
     def __init__(self, deepest: float, level: int) -> None:
         """`deepest` is the largest optical depth."""
-        self._layer = 1 / max(deepest, 0.5)
-        self._span = math.log1p(1 / self._layer)
-        self.count = math.ceil(4 + 1.3 * self._span) + 2 * level
+        self._layer = 1 / deepest
+        self.count = math.ceil(4 + 1.3 * math.log1p(deepest)) + 2 * level
         z, weights = self.rule(1.0)
         self._mixing = np.eye(self.count)
         self._mixing = _orthonormalising(self(z), weights)
 
     def __call__(self, z: Array) -> Array:
-        return _powers(np.log1p(z / self._layer) / self._span, self.count) @ self._mixing
+        front, back = self._coordinate(np.array([0.0, 1.0]))
+        return _powers((self._coordinate(z) - front) / (back - front), self.count) @ self._mixing
+
+    def _coordinate(self, z: Array) -> Array:
+        return np.asarray(np.log(self._layer + z) - _BACK * np.log(self._layer + 1 - z))
 
     def rule(self, end: Array | float) -> tuple[Array, Array]:
-        return graded(end, self._layer, 2 * self.count + 6)
+        return _from_both_ends(np.asarray(end), self._layer, self.count + 5)
 
     def overlaps(self, shifts: Array) -> Array:
         """(..., a, b) ∫ Z_a(z) Z_b(z + shift) dz, for `shifts` (...) from 0 to 1."""
@@ -184,9 +195,9 @@ class LateralFunctions:
             spans = np.hstack([spans, rest * gauss])
         y, half = inner * np.sin(angles), inner * np.cos(angles)
         length = np.maximum(np.minimum(np.sqrt(outer**2 - y**2) - shifts, half) + half, 0)
-        steps, weights = graded(length / 2, self._thinnest, self._points)
-        x = np.concatenate([steps, length[..., None] - steps], axis=-1) - half[..., None]
-        weights = np.tile(weights, 2) * (spans * half * 2 / (np.pi * inner**2))[..., None]
+        steps, weights = _from_both_ends(length, self._thinnest, self._points)
+        x = steps - half[..., None]
+        weights = weights * (spans * half * 2 / (np.pi * inner**2))[..., None]
         y = np.broadcast_to(y[..., None], x.shape)
         return x.reshape(len(x), -1), y.reshape(len(x), -1), weights.reshape(len(x), -1)
 

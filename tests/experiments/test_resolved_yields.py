@@ -172,6 +172,14 @@ def test_a_thin_foil_has_the_closed_form_of_one_scattering(tmp_path):
     assert found - direct == pytest.approx(once, rel=0.005)
 
 
+def test_the_motion_of_oxygen_blurs_the_end_of_a_shoulder_without_steps(tmp_path):
+    """Oxygen at rest would scatter neutrons into the level at 6.67 eV from up to 8.58 eV."""
+    foil = Foil(OXIDE, 0.003, 60, 50, np.linspace(8.5, 9.2, 29).tolist())
+    yields = solved_at(foil.design(tmp_path), np.zeros(1))
+    assert yields[0] > 1.5 * yields[-1]
+    assert np.abs(np.diff(yields, 4)).max() < 3e-4 * yields[0]
+
+
 def test_a_needle_has_only_first_collisions(tmp_path):
     foil = GOLD._replace(radius=1e-6, beam_radius=1e-6)
     design = foil.design(tmp_path)

@@ -26,6 +26,8 @@ from bmcfit.experiments.resonances.scattering.transport import Sources
 
 _SPACING, _STEP = 0.2, 0.02
 """In units of u: of the differences for S′ and S″, and of those for the changes of K."""
+_FLAT = 0.005
+"""In the same units: a nuclide that moves m by less has no level near, and is spared the work."""
 
 
 class MotionResponse(NamedTuple):
@@ -62,11 +64,18 @@ def motion_response(solution: ReferenceSolution, has_free_temperature: bool) -> 
     moments, sources = [], []
     for index, nucleus in enumerate(solution.nuclei):
         mean, variance, operators = _moments(solution, index)
+        moments.append(operators)
+        # A constant cross section selects w = v + 2s/v, whatever its size is.
+        v, u = solution.encounters[index].v, nucleus.speed
+        is_inside = (v > max(v[0] + u, SLOWEST * u)) & (v < v[-1] - u)
+        is_flat = (np.abs(mean - u * u / v) < _FLAT * u)[is_inside].all()
+        if is_flat and not has_free_temperature:
+            sources += [np.zeros((1 + len(solution.rates), len(v)))] * 2
+            continue
         by_mean, by_variance, *by_sideways = _changes(solution, index, has_free_temperature)
         sources += [by_mean, by_variance]
         along = mean * by_mean + (2 * variance - nucleus.speed**2 / 2) * by_variance
         sources += [along + each for each in by_sideways]
-        moments.append(operators)
     stacked = np.array(sources)
     return MotionResponse(
         Sources(stacked[:, 1:], stacked[:, 0]), moments, solution.depths[2:, 0, 0]

@@ -26,7 +26,7 @@ from bmcfit.models.panels import NODES, Panels
 
 MOST_SCATTERINGS = 400
 MOST_COUPLINGS = 2_000_000
-"""Pairs of energies that one scattering joins. Each takes about 1 kB in the check at the answer."""
+"""Pairs of energies that one scattering joins. Each takes about 2 kB in the check at the answer."""
 _CONVERGED = 1e-5
 """The last order of scattering adds under this share to the chance of a count, at any energy."""
 _POTENTIAL = 15.0
@@ -110,7 +110,8 @@ class ReferenceSolution:
         assert isinstance(grid, PanelGrid)
         section = scope.typical_value(Outputs(scope.nodes(elastic)))[: grid.panels.size]
         speed = thermal_speed(self.sample.gas_temperature(scope), awr)
-        return Scatterer(awr, speed, grid.panels, section)
+        heaviest = max(scope.bound.model.masses[each.nuclide] for each in self.sample.total)
+        return Scatterer(awr, speed, grid.panels, section, is_light=heaviest > 3 * awr)
 
     def _converged(self) -> tuple[int, Array]:
         before, floor = np.zeros(1), SMALL_YIELD * np.abs(self.depths[0])
@@ -134,9 +135,11 @@ class ReferenceSolution:
             lowest = panels.holding(panels.left * (awr - 1) / (awr + 1))
             # The motion of the target, and the rows that share a block, add some panels.
             couplings += NODES**2 * int((np.arange(len(lowest)) - lowest + 5).sum())
-        if couplings > MOST_COUPLINGS and not self.level:
+        # The limit allows for one halving, with room for its longer reach. Each takes four times more.
+        limit = 6 * MOST_COUPLINGS // 4**self.level if self.level else MOST_COUPLINGS
+        if couplings > limit:
             raise InputError(
                 f"scattering joins {couplings:,} pairs of energies in this yield, which is past "
-                f"the limit of {MOST_COUPLINGS:,}: limit the data with `energy_range`",
+                f"the limit of {limit:,}: limit the data with `energy_range`",
                 self.sample.position,
             )

@@ -21,6 +21,8 @@ from bmcfit.models.panels import NODES, Panels
 
 SLOWEST = 7.0
 """In units of u. For a slower neutron the gas is slowed in proportion, so that D stays positive."""
+_EVEN_REACH = 3.0
+"""In units of u. The gas beyond holds 2 × 10⁻⁵."""
 _ROWS = 2 * NODES
 _GUARD = 1e-10
 
@@ -32,6 +34,8 @@ class Scatterer(NamedTuple):
     panels: Panels | None = None
     elastic: Array | None = None
     """If it moves: its cross section at 0 K, at the nodes of those panels."""
+    is_light: bool = False
+    """Whether its motion spreads a neutron far wider than the levels of a heavier nuclide are."""
 
 
 class Encounters(NamedTuple):
@@ -44,13 +48,21 @@ class Encounters(NamedTuple):
     chances: Array
     sideways: Array
     """(n, 1) the thermal speed that moves a nucleus across the neutron's path."""
+    tilts: int
+    """How many points take the mean over that motion."""
 
     @classmethod
     def of(cls, v: Array, nucleus: Scatterer, level: int) -> "Encounters":
-        relative, chances = _relative_speeds(v, nucleus, 8 + 2 * level)
-        calming = np.minimum(v / (SLOWEST * nucleus.speed + 1e-300), 1)[:, None]
+        # The counts are tuned on U-238 and its oxide, to err by about 10⁻⁴.
+        if not nucleus.speed:
+            return cls(nucleus.awr, v, v[:, None], np.ones((len(v), 1)), np.zeros((len(v), 1)), 1)
+        if nucleus.is_light:
+            (relative, chances), tilts = _even_speeds(v, nucleus, 24 + 8 * level), 3 + level
+        else:
+            (relative, chances), tilts = _gauss_speeds(v, nucleus, 8 + 2 * level), 6 + 2 * level
+        calming = np.minimum(v / (SLOWEST * nucleus.speed), 1)[:, None]
         relative = v[:, None] + calming * (relative - v[:, None])
-        return cls(nucleus.awr, v, relative, chances, calming * nucleus.speed)
+        return cls(nucleus.awr, v, relative, chances, calming * nucleus.speed, tilts)
 
 
 class Transfer(NamedTuple):
@@ -92,8 +104,8 @@ def scattering_transfer(
     The functions of the cosine are the basis of the `directions`, and then Legendre's polynomials
     up to `degree`.
     """
-    awr, v, relative, chances, sideways = encounters
-    tilts, shares = _gauss_hermite(6 + 2 * level if sideways.any() else 1)
+    awr, v, relative, chances, sideways, count = encounters
+    tilts, shares = _gauss_hermite(count)
     # The angle between g and v is normal, with this variance in each of its two directions.
     variance = (sideways**2 / (2 * v[:, None] * relative))[..., None]
     angle = np.sqrt(variance) * tilts
@@ -166,10 +178,20 @@ def _cosine_rule(
     return t.reshape(len(v), -1), (widths * weights).reshape(len(v), -1)
 
 
-def _relative_speeds(v: Array, nucleus: Scatterer, count: int) -> tuple[Array, Array]:
+def _even_speeds(v: Array, nucleus: Scatterer, count: int) -> tuple[Array, Array]:
+    """The midpoint rule (n, count) for the density of w. Gauss's leaves wide gaps between speeds."""
+    assert nucleus.panels is not None and nucleus.elastic is not None
+    gas, panels = FreeGas(v, nucleus.speed), nucleus.panels
+    low = np.maximum(v - _EVEN_REACH * nucleus.speed, gas.knots[:, 0])
+    w = np.linspace(low, v + _EVEN_REACH * nucleus.speed, 2 * count + 1, axis=1)[:, 1::2]
+    panel = panels.holding(w)
+    section = (panels.basis(panel, w) * nucleus.elastic.reshape(-1, NODES)[panel]).sum(-1)
+    masses = gas.density(np.arange(len(v)), w) * np.maximum(section, _GUARD)
+    return w, masses / masses.sum(1, keepdims=True)
+
+
+def _gauss_speeds(v: Array, nucleus: Scatterer, count: int) -> tuple[Array, Array]:
     """Gauss's rule (n, count) for the density of w at each v, by Stieltjes's recurrence."""
-    if not nucleus.speed:
-        return v[:, None], np.ones((len(v), 1))
     assert nucleus.panels is not None and nucleus.elastic is not None
     gas, panels = FreeGas(v, nucleus.speed), nucleus.panels
     knots = np.linspace(gas.knots[:, 0], gas.knots[:, -1], 4, axis=1)

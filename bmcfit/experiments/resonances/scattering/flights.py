@@ -16,8 +16,8 @@ from bmcfit.arrays import Array, blocks, gauss_legendre
 from bmcfit.experiments.resonances.scattering.modes import (
     DepthFunctions,
     Directions,
+    DiscModes,
     LateralFunctions,
-    Modes,
     graded,
     harmonics,
 )
@@ -112,7 +112,7 @@ class FlightTables(NamedTuple):
     """Each table has the nodes of `grid` along its first axis, and holds the factor 1 + τ."""
 
     grid: OpticalDepths
-    modes: Modes
+    modes: DiscModes
     entering: Array
     """(nodes, 1, a) ∫ exp(−τ z) Z_a(z) dz, along the beam."""
     first: Array
@@ -132,7 +132,7 @@ def _tables(disc: Disc, deepest: float, level: int) -> FlightTables:
     directions = Directions.in_disc(disc, level)
     grid = OpticalDepths.up_to(deepest, disc, level)
     depth, lateral = DepthFunctions(deepest, level), LateralFunctions(disc, deepest, level)
-    modes, taus = Modes.of(depth, lateral, level), grid.nodes
+    modes, taus = DiscModes.of(depth, lateral, level), grid.nodes
     shortest = 1 / taus[-1]
 
     cosines = directions.at(directions.nodes)[0]

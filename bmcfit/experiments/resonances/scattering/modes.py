@@ -202,7 +202,7 @@ class LateralFunctions:
         return x.reshape(len(x), -1), y.reshape(len(x), -1), weights.reshape(len(x), -1)
 
 
-class Modes(NamedTuple):
+class DiscModes(NamedTuple):
     """a, c and l of each mode, by ascending l."""
 
     depth: IntArray
@@ -210,7 +210,7 @@ class Modes(NamedTuple):
     degree: IntArray
 
     @classmethod
-    def of(cls, depth: DepthFunctions, lateral: LateralFunctions, level: int) -> "Modes":
+    def of(cls, depth: DepthFunctions, lateral: LateralFunctions, level: int) -> "DiscModes":
         """Those that vary across the disc only correct for its rim, so fewer of them will do."""
         rows = [(a, 0, own) for a in range(depth.count) for own in range(7 + 4 * level)]
         for c, order in enumerate(lateral.orders.tolist()[1:], 1):
@@ -220,8 +220,8 @@ class Modes(NamedTuple):
                 rows += [(a, c, own) for a in range(count)]
         return cls(*np.array(sorted(rows, key=lambda row: row[2])).T)
 
-    def take(self, chosen: IntArray) -> "Modes":
-        return Modes(*(each[chosen] for each in self))
+    def take(self, chosen: IntArray) -> "DiscModes":
+        return DiscModes(*(each[chosen] for each in self))
 
     def by_degree(self) -> list[slice]:
         ends = self.degree.searchsorted(np.arange(self.degree[-1] + 2)).tolist()

@@ -22,7 +22,7 @@ from bmcfit.experiments.resonances.convolution import convolution
 from bmcfit.experiments.resonances.resolution import sharp
 from bmcfit.experiments.resonances.scattering.reference import ReferenceSolution
 from bmcfit.experiments.resonances.scattering.transfer import SLOWEST, Encounters
-from bmcfit.experiments.resonances.scattering.transport import Sources
+from bmcfit.experiments.resonances.scattering.transport import FixedSources
 
 _SPACING, _STEP = 0.2, 0.02
 """In units of u: of the differences for S′ and S″, and of those for the changes of K."""
@@ -33,7 +33,7 @@ _FLAT = 0.005
 class MotionResponse(NamedTuple):
     """The `sources` of each nuclide's change of m, of V, and of the temperature if that is free."""
 
-    sources: Sources
+    sources: FixedSources
     moments: list[tuple[Banded, Banded]]
     """For each nuclide, from τ_k to τ_k times the changes of m and V at a fixed temperature."""
     typical: Array
@@ -78,7 +78,7 @@ def motion_response(solution: ReferenceSolution, has_free_temperature: bool) -> 
         sources += [along + each for each in by_sideways]
     stacked = np.array(sources)
     return MotionResponse(
-        Sources(stacked[:, 1:], stacked[:, 0]), moments, solution.depths[2:, 0, 0]
+        FixedSources(stacked[:, 1:], stacked[:, 0]), moments, solution.depths[2:, 0, 0]
     )
 
 

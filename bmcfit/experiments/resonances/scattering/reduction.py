@@ -9,7 +9,7 @@ from bmcfit.arrays import Array, BoolArray, IntArray, gauss_legendre
 from bmcfit.experiments.resonances.scattering.flights import FlightTables
 from bmcfit.experiments.resonances.scattering.reference import ReferenceSolution
 from bmcfit.experiments.resonances.scattering.sample import SMALL_YIELD, mean_flux, mean_flux_slope
-from bmcfit.experiments.resonances.scattering.transport import Sweep, Transport
+from bmcfit.experiments.resonances.scattering.transport import DiscEquation, Sweep
 
 _VALUE_ERROR, _SLOPE_ERROR = 0.02, 0.002
 """As shares of the whole yield's: at any energy before the correction, and in the norm after it."""
@@ -42,7 +42,7 @@ _SIZES = (
 class Reduction(NamedTuple):
     """At the focus, factor × the yield of so many `scatterings` + remainder is the full one."""
 
-    transport: Transport
+    transport: DiscEquation
     modes: IntArray
     """Its places among the full modes."""
     scatterings: int
@@ -103,7 +103,7 @@ class _Trial:
                 return Reduction(transport, modes, count, factor, full[0] - factor * small[0])
         return None
 
-    def _part(self, size: _Size) -> tuple[Transport, IntArray]:
+    def _part(self, size: _Size) -> tuple[DiscEquation, IntArray]:
         tables, transfers, _ = self._solution.transport
         depth, lateral, degree = modes = tables.modes
         is_flat = (lateral == 0) & (degree <= size.degrees)
@@ -119,7 +119,7 @@ class _Trial:
             self._shapes[: size.directions] @ unit[:count],
             unit[count:][: degree[kept[-1]] + 1],
         )
-        return Transport(small, [each.mixed(np.vstack(mixing)) for each in transfers]), kept
+        return DiscEquation(small, [each.mixed(np.vstack(mixing)) for each in transfers]), kept
 
 
 def _trial_changes(solution: ReferenceSolution) -> Array:

@@ -20,7 +20,7 @@ from bmcfit.experiments.resonances.scattering.transfer import (
     Transfer,
     scattering_transfer,
 )
-from bmcfit.experiments.resonances.scattering.transport import Sweep, Transport
+from bmcfit.experiments.resonances.scattering.transport import DiscEquation, Sweep
 from bmcfit.models.base import Reaction
 from bmcfit.models.panels import NODES, Panels
 
@@ -68,7 +68,7 @@ class ReferenceSolution:
         v = self.panels.nodes.ravel()
         self.encounters = [Encounters.of(v, each, self.level) for each in self.nuclei]
         transfers = [self.transfer(each, self.panels) for each in self.encounters]
-        self.transport = Transport(self.tables, transfers)
+        self.transport = DiscEquation(self.tables, transfers)
         self.sweep = Sweep(self.transport, self.depths)
         self.count, self.rates = self._converged()
         """How many scatterings count, and χ with those."""
@@ -93,13 +93,13 @@ class ReferenceSolution:
         That is sharpest, and costs least, for a target at rest.
         """
         depths, masses = self._depths(panels), self.scope.bound.model.masses
-        from_beam = Sweep(Transport(self.tables, ()), depths).from_beam(depths[1:2])
+        from_beam = Sweep(DiscEquation(self.tables, ()), depths).from_beam(depths[1:2])
 
         def yields(some: Panels) -> Array:
             v, own = some.nodes.ravel(), self._depths(some)
             nuclei = [Scatterer(masses[each.nuclide]) for each in self.sample.elastic]
             transfers = [self.transfer(Encounters.of(v, each, 0), panels) for each in nuclei]
-            scattered = Sweep(Transport(self.tables, transfers), own).scattered(from_beam)
+            scattered = Sweep(DiscEquation(self.tables, transfers), own).scattered(from_beam)
             return np.asarray(mean_flux(own[0]) * own[1] + scattered)
 
         return adapted(panels, yields, SMALL_YIELD)
@@ -135,7 +135,7 @@ class ReferenceSolution:
             lowest = panels.holding(panels.left * (awr - 1) / (awr + 1))
             # The motion of the target, and the rows that share a block, add some panels.
             couplings += NODES**2 * int((np.arange(len(lowest)) - lowest + 5).sum())
-        # The limit allows for one halving, with room for its longer reach. Each takes four times more.
+        # Each halving takes four times more. One is allowed for, with room for its longer reach.
         limit = 6 * MOST_COUPLINGS // 4**self.level if self.level else MOST_COUPLINGS
         if couplings > limit:
             raise InputError(

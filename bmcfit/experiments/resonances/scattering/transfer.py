@@ -179,7 +179,7 @@ def _cosine_rule(
 
 
 def _even_speeds(v: Array, nucleus: Scatterer, count: int) -> tuple[Array, Array]:
-    """The midpoint rule (n, count) for the density of w. Gauss's leaves wide gaps between speeds."""
+    """The midpoint rule (n, count) for the density of w. Gauss's would leave wide gaps."""
     assert nucleus.panels is not None and nucleus.elastic is not None
     gas, panels = FreeGas(v, nucleus.speed), nucleus.panels
     low = np.maximum(v - _EVEN_REACH * nucleus.speed, gas.knots[:, 0])

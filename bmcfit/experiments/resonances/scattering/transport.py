@@ -24,7 +24,7 @@ _CHUNK, _FEWEST_DIRECTIONS = 60_000, 16
 """Elements of χ that are worked on at once, and derivatives among which a value is shared."""
 
 
-class Sources(NamedTuple):
+class FixedSources(NamedTuple):
     """What one unit of each of some further inputs adds, at each node."""
 
     rates: Array
@@ -33,19 +33,19 @@ class Sources(NamedTuple):
     """(inputs, nodes) to Y."""
 
 
-class Transport(NamedTuple):
+class DiscEquation(NamedTuple):
     """The equation on one discretisation."""
 
     tables: FlightTables
     transfers: Sequence[Transfer]
     """Each nuclide's: for the directions of `tables.first`, and then for each degree."""
-    sources: Sources | None = None
+    sources: FixedSources | None = None
 
 
 class Sweep:
     """The equation at some `inputs`: τ, τ_x, each τ_k, and then those of the sources."""
 
-    def __init__(self, transport: Transport, inputs: Array) -> None:
+    def __init__(self, transport: DiscEquation, inputs: Array) -> None:
         self._tables, self._transfers, self._sources = transport
         self._total, self._counted = inputs[:2]
         self._elastic, self._further = np.split(inputs[2:], [len(self._transfers)])
@@ -117,7 +117,7 @@ class Sweep:
 class ScatteredYield(Expression):
     """Y at the nodes, after up to `count` scatterings, for the `inputs` of a `Sweep`."""
 
-    def __init__(self, transport: Transport, count: int, inputs: Sequence[Expression]) -> None:
+    def __init__(self, transport: DiscEquation, count: int, inputs: Sequence[Expression]) -> None:
         self._transport, self._count, self._inputs = transport, count, inputs
         self.rows = union(each.rows for each in inputs)
 

@@ -164,18 +164,19 @@ def _tables(disc: Disc, deepest: float, level: int) -> FlightTables:
         [harmonics(mu, m, degree) for m in lateral.orders.tolist()] for mu in (fine, cosines)
     )
     first = np.empty((len(taus), size, len(cosines), depth.count))
-    later = np.empty((size, size, len(taus)))
+    later = np.empty((len(taus), size, size))
     for d, source in enumerate(own):
         b, k = modes.depth[source], modes.degree[source]
         flown = integral(from_beam[..., d], depth.count, b.max() + 1)[:, :, b]
         first[:, source] = (flown * at_nodes[d][:, None, k, None]).transpose(3, 2, 0, 1)
+        row = np.empty((len(source), size, len(taus)))
         for c, target in enumerate(own):
             a, j = modes.depth[target], modes.degree[target]
             products = at_fine[d][:, : k[-1] + 1, None] * at_fine[c][:, None, : j[-1] + 1]
             flown = integral(across[..., c, d], a.max() + 1, b.max() + 1)
             part = np.tensordot(np.tensordot(means, products, (0, 0)), flown, (0, 0))
-            later[source[:, None], target] = part[k[:, None], j, a, b[:, None]]
-    later = np.ascontiguousarray(np.moveaxis(later, -1, 0))
+            row[:, target] = part[k[:, None], j, a, b[:, None]]
+        later[:, source] = np.moveaxis(row, -1, 0)
 
     z, weights = graded(1.0, shortest, count)
     entering = (np.exp(-np.outer(taus, z)) * weights * (1 + taus[:, None])) @ depth(z)

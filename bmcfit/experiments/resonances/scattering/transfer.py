@@ -23,7 +23,8 @@ SLOWEST = 7.0
 """In units of u. For a slower neutron the gas is slowed in proportion, so that D stays positive."""
 _EVEN_REACH = 3.0
 """In units of u. The gas beyond holds 2 × 10⁻⁵."""
-_ROWS = 2 * NODES
+_ROWS, _FEW_SPEEDS = 2 * NODES, 500
+"""In one block. For few speeds, blocks of twice that are quicker, and their memory is no matter."""
 _GUARD = 1e-10
 
 
@@ -119,7 +120,7 @@ def scattering_transfer(
     norms = np.sqrt(2 * np.arange(degree + 1) + 1)
 
     found = []
-    for rows in blocks(len(v), _ROWS):
+    for rows in blocks(len(v), _ROWS if len(v) > _FEW_SPEEDS else 2 * _ROWS):
         t, spans = _cosine_rule(v[rows], panels, awr, directions, 6 + level)
         cosines, slopes = directions.at(t)
         speed, mu = v[rows, None, None], cosines[..., None]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from analogue_disc import GasNuclide, scattered_yield
 from resolved_cases import Case, calculated, points_at, sensitivities, study_of_deck
+from thick_decks import deck_of, unweighted
 
 import bmcfit
 from bmcfit.errors import InputError
@@ -353,3 +354,10 @@ def test_a_yield_past_a_limit_is_refused(tmp_path, monkeypatch, limit, cause):
     with pytest.raises(InputError, match=cause) as caught:
         assemble(GOLD.design(tmp_path))
     assert caught.value.position is not None
+
+
+def test_unresolved_yields_have_no_target_motion():
+    disc = {"radius": "4 cm", "depth": "0.5 mm", "beam_radius": "3 cm"}
+    keys = {"thickness": 0.01, "temperature": "300 K", "disc": disc, "target_motion": False}
+    with pytest.raises(InputError, match="only for resolved resonances"):
+        bmcfit.run(deck_of({"a": unweighted("capture_yield", [1e4, 2e4], **keys)}), write=False)

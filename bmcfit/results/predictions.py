@@ -70,9 +70,11 @@ class WithDefect:
         self._slopes = np.vstack(defect.slopes(formulas)) if defect else np.empty((1, 0))
         amplitudes = len(design.names) + np.arange(self._slopes.shape[1])
         self.rows: IntArray = np.concatenate([of_model.rows, amplitudes])
+        self.values: Stage = of_model
+        """What gives the model's part of the values, which may be a stand-in."""
 
     def __call__(self, values: Array) -> Array:
-        return self.of_model(values[: self._inputs]) + self._slopes @ values[self._inputs :]
+        return self.values(values[: self._inputs]) + self._slopes @ values[self._inputs :]
 
     def linearise(self, values: Array) -> tuple[Array, Array]:
         outputs, jacobian = self.of_model.linearise(values[: self._inputs])
@@ -187,13 +189,12 @@ def propagate_formulas(
         inputs = samples._replace(values=samples.values[stage.rows])
         stage = for_predictions(stage, inputs, design.prior.low[stage.rows] >= 0)
     whole = WithDefect(stage, design, formulas)
-    propagated: Stage = whole
     if samples is not None and design.model.model.has_levels:
         from bmcfit.experiments.resonances.stand_in import polynomial_for
 
         inputs = samples._replace(values=samples.values[whole.rows])
-        propagated = polynomial_for(whole, inputs, [design.names[row] for row in whole.rows])
-    moments = propagate(posterior, propagated, whole.rows)
+        whole.values = polynomial_for(stage, inputs, [design.names[row] for row in stage.rows])
+    moments = propagate(posterior, whole, whole.rows)
     if not np.isfinite(moments.covariance).all():
         raise ModelError("the model gives a predicted cross section that is not a number")
     return moments, whole

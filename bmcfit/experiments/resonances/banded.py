@@ -8,7 +8,7 @@ import numpy as np
 from bmcfit.arrays import Array, IntArray, blocks
 from bmcfit.models.panels import NODES
 
-_ROWS = 64
+_ROWS = 48
 """Of a block. Tuned on U-238's transmission, and steers only the effort."""
 
 
@@ -74,6 +74,14 @@ class BandedFamily:
             Banded([each._replace(matrix=each.matrix[index]) for each in self._stacks], first.width)
             for index, first in enumerate(operators)
         ]
+
+    def __call__(self, weights: Array, features: Array) -> Array:
+        """(rows, B) each of the `features` (width, B) under its own mixture, of `weights` (B, J)."""
+        result = np.empty((len(weights), 1, self.operators[0].height))
+        for rows, columns, stack in self._stacks:
+            terms = features[columns].T @ stack.reshape(-1, stack.shape[2]).T
+            np.matmul(weights[:, None], terms.reshape(-1, *stack.shape[:2]), out=result[..., rows])
+        return result[:, 0].T
 
     def mixed(self, weights: Array) -> Banded:
         """Σ_j weights_j × operator j"""

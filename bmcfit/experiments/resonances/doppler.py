@@ -21,7 +21,7 @@ COLDEST = 1 / 16
 """A free temperature is provided for down to this share of its typical value."""
 _EXTRAPOLATED = 0.05
 """As a share of the range of ln T that is provided for."""
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-5
 """Of the polynomial in ln T that takes the place of a free temperature's kernel."""
 
 

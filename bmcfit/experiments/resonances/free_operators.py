@@ -65,6 +65,8 @@ class Mixed(Expression):
             mixed = (self._family.mixed(each) for each in weights)
             by_set = [operator(_of_set(features, index)) for index, operator in enumerate(mixed)]
             return by_set[0] if len(by_set) == 1 else np.concatenate(by_set, axis=-1)
+        if features.ndim == 2:
+            return self._family(weights, features)
         first, *others = self._family.operators
         total = first(features) * weights[:, 0]
         for operator, weight in zip(others, weights.T[1:], strict=True):

@@ -18,6 +18,7 @@ from bmcfit.inference.auto.draws import Draws
 from bmcfit.inference.auto.evidence import log_evidence
 from bmcfit.inference.auto.pilot import Plan, relearn, revised_plan
 from bmcfit.inference.auto.production import Production, first_size
+from bmcfit.inference.auto.regression import has_costly_model
 from bmcfit.inference.density import power_of_two_up_to
 from bmcfit.inference.moments import effective_size, moments_of
 from bmcfit.inference.posterior import REPLICATES, WeightedSamples
@@ -135,7 +136,8 @@ def _converge(
             sample.enlarge_clusters()
         elif sample.room(2 * sample.count) > 1:
             is_near = not precise and errors.attained < _NEAR * precision
-            sample.add_clusters(is_near and sample.histories >= _LONG_RUN)
+            is_long = sample.histories >= _LONG_RUN or has_costly_model(plan.laplace.density)
+            sample.add_clusters(is_near and is_long)
         else:
             break
     return sample, errors

@@ -16,11 +16,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bmcfit.arrays import Array, ComplexArray
+from bmcfit.arrays import Array, ComplexArray, blocks
 from bmcfit.formats.endf.resonances import SpinGroup
 from bmcfit.models.resolved.formalism import Levels, ResonanceFormulas, Response, squared
 
 _Matrix: TypeAlias = list[list[ComplexArray]]
+_CACHED_TERMS = 24_000
+"""Of the sums that are worked on at once, as timed."""
 _LEAST_WIDTH = 1e-30
 """A guard, in eV, for the slope of an amplitude √Γ."""
 
@@ -77,13 +79,16 @@ class ReichMoore(ResonanceFormulas):
 
     def sums(self, levels: Levels, energies: Array) -> ComplexArray:
         residues, _ = self._residues(levels, self._at_levels(levels)[0])
-        gap, half = levels.energy[..., None] - energies, levels.capture / 2
-        inverse = gap * gap
-        inverse += (half * half)[..., None]
-        np.reciprocal(inverse, out=inverse)
-        gap *= inverse
+        half = levels.capture / 2
+        of_imaginary, squares = residues * half[:, None], (half * half)[..., None]
         sums = np.empty((*residues.shape[:2], len(energies)), complex)
-        sums.real, sums.imag = residues @ gap, (residues * half[:, None]) @ inverse
+        for sets in blocks(len(sums), _CACHED_TERMS // (half.shape[1] * len(energies) + 1) + 1):
+            gap = levels.energy[sets, :, None] - energies
+            inverse = gap * gap
+            inverse += squares[sets]
+            np.reciprocal(inverse, out=inverse)
+            gap *= inverse
+            sums.real[sets], sums.imag[sets] = residues[sets] @ gap, of_imaginary[sets] @ inverse
         return sums
 
     def slopes(self, levels: Levels, energies: Array) -> ComplexArray:

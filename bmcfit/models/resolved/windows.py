@@ -24,11 +24,11 @@ from bmcfit.models.resolved.free_levels import FIXED, FreeLevels
 
 # Derived: a pole that is 2 half widths from the centre leaves 16 nodes an error of 10⁻⁹.
 _NEAR, _FAR_NODES = 2.0, 16
-# Derived: at 1.4 half widths, Gauss's rule errs by 10⁻⁹. It errs by about the square of a tail.
-_POLE_DISTANCE, _LARGEST_TAIL = 1.4, 3e-3
+# Derived: at 1.7 half widths, Gauss's rule errs by 10⁻¹⁰. It errs by about the square of a tail.
+_POLE_DISTANCE, _LARGEST_TAIL = 1.7, 3e-3
 # Tuned on U-238 and Pu-241. They steer only the effort.
 _MOST_NEAR, _FEWEST_ENERGIES, _MOST_ENERGIES, _FEW_FREE = 16, 100, 800, 6
-_CACHED_VALUES = 52_000  # energies × parameter sets that are worked on at once
+_CACHED_VALUES = 102_400  # energies × parameter sets that are worked on at once
 # Limits: the width in √eV over which penetrabilities stay smooth, and the rounds of halving.
 _WIDEST, _MOST_HALVINGS = 100.0, 12
 # Guards: a cross section in barn that counts as zero, and a threshold's width as a share of its w.

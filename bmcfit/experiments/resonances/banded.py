@@ -76,7 +76,7 @@ class BandedFamily:
         ]
 
     def __call__(self, weights: Array, features: Array) -> Array:
-        """(rows, B) each of the `features` (width, B) under its own mixture, of `weights` (B, J)."""
+        """(rows, B) each of the `features` (width, B) under its mixture of `weights` (B, J)."""
         result = np.empty((len(weights), 1, self.operators[0].height))
         for rows, columns, stack in self._stacks:
             terms = features[columns].T @ stack.reshape(-1, stack.shape[2]).T
